@@ -1,30 +1,19 @@
 """What earlier runs have made or found out, by fingerprint."""
 
 from collections import defaultdict
-from typing import NamedTuple
 
-from soundshard.configs.recipe import Compression
 from soundshard.pipeline.dataset.listings import Listed, read_listing
 from soundshard.pipeline.dataset.model import REJECTS
 from soundshard.pipeline.dataset.published import Published
 from soundshard.pipeline.preparing.trial import CRASHED, Yield
+from soundshard.pipeline.preparing.unfinished import Holder, Unfinished
 from soundshard.transforms import storage
 from soundshard.transforms.drops import Drop, filtered
 from soundshard.transforms.records.framing import OVERHEAD
 from soundshard.transforms.records.schema import Schema
 from soundshard.transforms.row import Row
-from soundshard.transforms.storage.ahead import map_ahead
 from soundshard.transforms.work import status
 from soundshard.transforms.work.references import Record
-from soundshard.transforms.work.spill import INDEX_SUFFIX, RECORDS_SUFFIX, WorkIndex
-
-
-class Holder(NamedTuple):
-    """A shard or a work file."""
-
-    path: str
-    compression: Compression
-    is_published: bool
 
 
 class Catalog:
@@ -63,19 +52,13 @@ class Catalog:
             if line.reason == CRASHED:
                 self.suspects.add(line.path)
 
-    def add_unfinished_run(self, folder: str, with_records: bool) -> None:
-        boards = status.read_boards(storage.join(folder, "status"))
+    def add_suspects(self, run_folder: str) -> None:
+        boards = status.read_boards(storage.join(run_folder, "status"))
         self.suspects.update(board.path for board in boards.values() if board.path)
-        if not with_records:
-            return
-        files = (entry.path for entry in storage.walk(storage.join(folder, "records")))
-        paths = [path for path in files if path.endswith(INDEX_SUFFIX)]
-        for path, data in zip(paths, map_ahead(storage.read, paths), strict=True):
-            index = WorkIndex.from_bytes(data)
-            holder = Holder(path.removesuffix(INDEX_SUFFIX) + RECORDS_SUFFIX, "none", False)
-            self.schemas.update(index.schemas)
-            for records in index.rows:
-                self.records[records[0].fingerprint] = [(holder, record) for record in records]
+
+    def add_unfinished(self, run: Unfinished) -> None:
+        self.schemas.update(run.schemas)
+        self.records.update((row[0][1].fingerprint, row) for row in run.rows)
 
     def filtered_clips(self, row: Row) -> tuple[tuple[str, Drop], ...]:
         lines = self._filtered.get(row.fingerprint, ())

@@ -19,6 +19,7 @@ from soundshard.pipeline.preparing.recipes import Recipes
 from soundshard.pipeline.preparing.schedule import Schedule
 from soundshard.pipeline.preparing.sizing import Sizer, open_trial, work_space
 from soundshard.pipeline.preparing.survey import Survey
+from soundshard.pipeline.preparing.unfinished import Unfinished, clear_leftovers
 from soundshard.pipeline.request import Request
 from soundshard.pipeline.runners import runner_name
 from soundshard.transforms import storage
@@ -116,10 +117,12 @@ def _catalog(request: Request, job: Job, earlier: list[Published]) -> Catalog:
     catalog = Catalog()
     storage.delete_tree(job.staging)
     for folder in storage.children(job.work).folders:
+        catalog.add_suspects(folder)
+        run = None if request.rebuild else Unfinished(folder)
         # A user's step may hold clips back, so there a work file cannot tell that a row is whole.
-        resumes = not request.rebuild and request.step is None
-        catalog.add_unfinished_run(folder, with_records=resumes)
-        _clear_leftovers(folder, keep_records=not request.rebuild)
+        if run and request.step is None:
+            catalog.add_unfinished(run)
+        clear_leftovers(folder, run)
     for published in earlier:
         catalog.add_dataset(published)
     if not request.rebuild:
@@ -127,14 +130,6 @@ def _catalog(request: Request, job: Job, earlier: list[Published]) -> Catalog:
         for folder in {job.out, *(published.folder for published in earlier)}:
             catalog.add_rejects(folder)
     return catalog
-
-
-def _clear_leftovers(folder: str, keep_records: bool) -> None:
-    """Free what an unfinished run left and no run can use. It may have filled the disk."""
-    kept = ("status/", "records/") if keep_records else ("status/",)
-    names = (entry.path.removeprefix(f"{folder}/") for entry in storage.walk(folder, hidden=True))
-    useless = [name for name in names if not name.startswith(kept) or "/." in name]
-    storage.delete([storage.join(folder, name) for name in useless])
 
 
 def _plan_split(

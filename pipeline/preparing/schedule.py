@@ -6,10 +6,11 @@ from collections.abc import Iterator
 import msgspec
 
 from soundshard.pipeline.dataset.listings import listing_of
-from soundshard.pipeline.preparing.catalog import Catalog, Holder
+from soundshard.pipeline.preparing.catalog import Catalog
 from soundshard.pipeline.preparing.rowfile import write_rows
 from soundshard.pipeline.preparing.survey import Survey
 from soundshard.pipeline.preparing.trial import CRASHED, Trial
+from soundshard.pipeline.preparing.unfinished import Holder
 from soundshard.transforms import storage
 from soundshard.transforms.drops import Drop
 from soundshard.transforms.row import Row

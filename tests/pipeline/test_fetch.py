@@ -27,7 +27,7 @@ def test_records_on_a_store_are_fetched_ahead_and_hardly_ever_twice(monkeypatch,
         return RECORDS[reference[1] // SIZE]
 
     monkeypatch.setattr(fetch, "fetch", fetch_one)
-    shard = list(fetch.steps(REFERENCES, shards=3))[1::3]
+    shard = list(fetch.steps(REFERENCES[:40]))
     if not in_sequence:
         random.Random(0).shuffle(shard)
     fetcher = fetch.Fetcher("gs://bucket/work")

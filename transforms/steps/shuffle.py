@@ -9,11 +9,10 @@ from apache_beam.transforms.window import GlobalWindows
 
 from soundshard.transforms.encode import Encoded
 from soundshard.transforms.steps.plumbing import JobTransform, side_outcomes
-from soundshard.transforms.work import spill
-from soundshard.transforms.work.fetch import steps
+from soundshard.transforms.work import lanes, spill
 from soundshard.transforms.work.job import Job
 from soundshard.transforms.work.ledger import settle
-from soundshard.transforms.work.shards import shard_ranges
+from soundshard.transforms.work.shards import divide, in_turn
 
 
 class Spill(JobTransform):
@@ -42,7 +41,7 @@ class Shuffle(JobTransform):
 
     Reshuffle would not change their order, and Beam's sink only fills its shards evenly when all
     its input comes in one bundle. Gives the paths of the ledgers, and by split the references in
-    order: one at a time, or in a repeatable order a shard at a time.
+    order, each with its shard's number: one at a time, or in a repeatable order a shard at a time.
     """
 
     def expand(self, spilled: PCollection) -> Any:
@@ -63,15 +62,12 @@ class _SortFn(beam.DoFn):
         self._job, self._tags = job, tags
 
     def process(self, group: tuple[str, Iterable[Any]]) -> Iterator[Any]:
-        split, outcomes = group
-        plan, tag = self._job.plan, self._tags[split]
-        ledger, references = settle(self._job, split, outcomes)
-        yield ledger.save(self._job)
-        if len(ledger.rejected_rows()) > plan.max_rejects:
+        job, (split, outcomes) = self._job, group
+        ledger, references = settle(job, split, outcomes)
+        yield ledger.save(job)
+        if len(ledger.rejected_rows()) > job.plan.max_rejects:
             references = []  # publishing will refuse, so writing shards would be wasted
-        if self._job.is_repeatable(split):
-            for position, ranks in enumerate(shard_ranges(len(references), plan.splits[split])):
-                yield TaggedOutput(tag, (position, references[ranks.start : ranks.stop]))
-        else:
-            for step in steps(references, plan.splits[split].shards):
-                yield TaggedOutput(tag, step)
+        shards = divide(job, split, references)
+        lanes.note_last_uses(job, split, shards)
+        for numbered in enumerate(shards) if job.is_repeatable(split) else in_turn(shards):
+            yield TaggedOutput(self._tags[split], numbered)

@@ -9,9 +9,9 @@ from apache_beam.pvalue import AsIter, PCollection
 
 from soundshard.transforms.steps.filesystem import beam_path
 from soundshard.transforms.steps.plumbing import JobTransform, Spread
-from soundshard.transforms.work import status
+from soundshard.transforms.work import lanes, status
 from soundshard.transforms.work.fetch import Fetcher, Step
-from soundshard.transforms.work.job import Job
+from soundshard.transforms.work.job import SHARDS_FOLDER, Job
 from soundshard.transforms.work.seal import seal
 from soundshard.transforms.work.shards import write_shard
 
@@ -39,13 +39,11 @@ class _Sink(JobTransform):
 class _WriteToTFRecord(_Sink):
     def expand(self, references: PCollection) -> PCollection:
         job, split = self._job, self._split
-        prefix, count = (
-            job.path("shards", str(self._number), "shard"),
-            job.plan.splits[split].shards,
-        )
+        prefix = job.path(SHARDS_FOLDER, str(self._number), "shard")
+        count = job.plan.splits[split].shards
         renamed = references | beam.io.WriteToTFRecord(
             beam_path(prefix),
-            coder=_FetchingCoder(job),
+            coder=_FetchingCoder(job, split),
             num_shards=count,
             compression_type=CompressionTypes.UNCOMPRESSED,
         )
@@ -68,19 +66,23 @@ class _WriteByRank(_Sink):
             | "Key" >> beam.Map(lambda shard: (shard[0], shard)).with_output_types(tuple[int, Any])
             | Spread()
             | "Write"
-            >> beam.MapTuple(lambda at, references: (split, at, write_shard(job, references)))
+            >> beam.MapTuple(lambda at, shard: (split, at, write_shard(job, split, at, shard)))
         )
 
 
 class _FetchingCoder(beam.coders.Coder):
     """To the sink, "encoding" a reference gives the record that it points to."""
 
-    def __init__(self, job: Job) -> None:
-        self._job = job
+    def __init__(self, job: Job, split: str) -> None:
+        self._job, self._split = job, split
         self._fetcher: Fetcher | None = None
+        self._shard: int | None = None
 
-    def encode(self, step: Step) -> bytes:
-        self._fetcher = self._fetcher or Fetcher(self._job.work)
+    def encode(self, numbered: tuple[int, Step]) -> bytes:
+        shard, step = numbered
+        if self._shard not in (shard, None):  # the sink closes one before it begins the next
+            lanes.note_written(self._job, self._split, self._shard)
+        self._shard, self._fetcher = shard, self._fetcher or Fetcher(self._job.work)
         status.board(self._job).count(status.Phase.WRITE)
         return self._fetcher.take(*step)
 

@@ -34,11 +34,9 @@ def fetch(work: str, reference: Reference) -> bytes:
     return data
 
 
-def steps(references: Sequence[Reference], shards: int = 1) -> Iterator[Step]:
-    """Pair each reference with a later one of its shard, if they are dealt in turn to `shards`."""
-    for rank, reference in enumerate(references):
-        later = rank + _AHEAD * shards
-        yield reference, references[later] if later < len(references) else None
+def steps(shard: Sequence[Reference]) -> Iterator[Step]:
+    for later, reference in enumerate(shard, _AHEAD):
+        yield reference, shard[later] if later < len(shard) else None
 
 
 class Fetcher:

@@ -10,6 +10,7 @@ from soundshard.configs.recipe import Recipe
 from soundshard.transforms import storage
 
 STATE_FOLDER = ".soundshard"
+RECORDS_FOLDER, SHARDS_FOLDER = "records", "shards"  # in a run's folder
 
 
 class SplitPlan(msgspec.Struct, frozen=True, kw_only=True):

@@ -1,7 +1,7 @@
 """Gather all that became of a split's rows, and put its records in order."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import msgspec
 import xxhash
@@ -40,6 +40,12 @@ def read_ledger(path: str) -> Ledger:
     return msgspec.msgpack.decode(storage.read(path), type=Ledger)
 
 
+def shuffle_key(job: Job) -> Callable[[str], bytes]:
+    """Hashing ids, not positions, makes the order independent of the manifest's and of timing."""
+    salt = f"{job.run if job.plan.seed is None else job.plan.seed}/"
+    return lambda record_id: xxhash.xxh3_128_digest((salt + record_id).encode())
+
+
 def settle(
     job: Job, split: str, outcomes: Iterable[Spilled | Dropped | Damaged]
 ) -> tuple[Ledger, list[Reference]]:
@@ -64,9 +70,8 @@ def settle(
         if record.row not in rejected and not (spilled.reused and record.row in ledger.remade)
     ]
     if job.shuffles(split):
-        # Hashing ids, not positions, makes the order independent of the manifest's and of timing.
-        salt = f"{job.run if job.plan.seed is None else job.plan.seed}/"
-        placed.sort(key=lambda item: xxhash.xxh3_128_digest((salt + item[0].id).encode()))
+        key = shuffle_key(job)
+        placed.sort(key=lambda item: key(item[0].id))
     else:
         placed.sort(key=lambda item: (item[0].row, item[0].part))
     ledger.records = [record for record, _ in placed]

@@ -15,7 +15,7 @@ from soundshard.transforms.records.compression import Compressor
 from soundshard.transforms.records.moments import Moments, wants_moments
 from soundshard.transforms.records.parse import record_id
 from soundshard.transforms.work import status
-from soundshard.transforms.work.job import Job
+from soundshard.transforms.work.job import SHARDS_FOLDER, Job
 from soundshard.transforms.work.references import unique_name
 
 
@@ -44,7 +44,11 @@ def seal(job: Job, split: str, position: int, path: str) -> str:
     recipe = job.recipe(split)
     moments = Moments() if wants_moments(split, recipe) else None
     slots, board = [], status.board(job)
-    staged = storage.join(job.staging, unique_name(""))
+    # Best among the run's own shards, where the next run would look for its records.
+    is_beside_out = job.work.startswith(job.out + "/")
+    staged = storage.join(
+        job.path(SHARDS_FOLDER) if is_beside_out else job.staging, unique_name("")
+    )
     try:
         with storage.reader(path) as file, _final_form(recipe, staged) as final:
             for frame in framing.read_frames(file):
@@ -56,13 +60,13 @@ def seal(job: Job, split: str, position: int, path: str) -> str:
     except framing.DamagedRecordError as error:
         raise SoundshardError(f"{path}: {error} just after it was written. Run again.") from None
 
-    if recipe.output.compression == "none":
-        if path.startswith(job.out + "/"):
-            staged = path
-        else:
-            storage.copy(path, staged)
-    if staged != path and not job.plan.may_retry:
-        storage.delete([path])
+    if recipe.output.compression != "none":
+        if is_beside_out and not job.plan.may_retry:
+            storage.delete([path])
+    elif is_beside_out:
+        staged = path
+    else:
+        storage.copy(path, staged)
     sealed = Sealed(split, position, staged, final.size, final.sha256.hexdigest(), slots, moments)
     listing = job.path("sealed", unique_name(""))
     storage.write(listing, msgspec.msgpack.encode(sealed))
@@ -77,11 +81,8 @@ class _FinalForm:
         self.sha256 = hashlib.sha256()
         self._file = file
         output = recipe.output
-        holds_flac = output.layout == "flac-labels" or (output.layout, output.audio) == (
-            "standard",
-            "flac",
-        )
-        is_dense = holds_flac and not recipe.features
+        is_standard_flac = output.layout == "standard" and output.audio == "flac"
+        is_dense = (is_standard_flac or output.layout == "flac-labels") and not recipe.features
         self.compressor = Compressor(self._emit, output.compression, is_dense) if file else None
 
     def add(self, frame: framing.Frame) -> None:
