@@ -2,10 +2,13 @@
 
 import contextlib
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import apache_beam as beam
 import msgspec
 from apache_beam.pvalue import AsList, PBegin, PCollection
+from apache_beam.transforms.window import GlobalWindows
+from isal import isal_zlib
 
 from soundshard.transforms import storage
 from soundshard.transforms.row import Row
@@ -33,7 +36,7 @@ class ReadCorpus(JobTransform):
             | "ParseRows"
             >> beam.ParDo(_ParseRows(job), damaged).with_output_types(tuple[int, bytes])
             | "Spread" >> beam.GroupByKey()
-            | "FetchAhead" >> beam.FlatMapTuple(lambda batch, lines: _fetch(job, batch, lines))
+            | "FetchAhead" >> beam.FlatMapTuple(lambda batch, packs: _fetch(job, batch, packs))
         )
 
 
@@ -56,22 +59,37 @@ class Reuse(JobTransform):
 
 
 class _ParseRows(beam.DoFn):
+    """Gives the lines to decode, packed by batch: the local runner holds several copies of them."""
+
     def __init__(self, job: Job) -> None:
         self._job = job
 
     def start_bundle(self) -> None:
         self._damaged: set[int] | None = None
+        self._batch = 0
+        self._lines: list[bytes] = []
 
     def process(self, line: bytes, damaged: Iterable[int]) -> Iterator[tuple[int, bytes]]:
         if self._damaged is None:
             self._damaged = set(damaged)
         row = _ROW.decode(line)
         if row.drop is None and (not row.reused or row.number in self._damaged):
-            yield row.batch, line
+            if row.batch != self._batch:
+                yield from self._packed()
+            self._batch = row.batch
+            self._lines.append(line)
+
+    def finish_bundle(self) -> Iterator[Any]:
+        return map(GlobalWindows.windowed_value, self._packed())
+
+    def _packed(self) -> Iterator[tuple[int, bytes]]:
+        lines, self._lines = self._lines, []
+        if lines:
+            yield self._batch, isal_zlib.compress(b"\n".join(lines))
 
 
-def _fetch(job: Job, batch: int, lines: Iterable[bytes]) -> Iterator[tuple[Row, bytes | None]]:
-    rows = [_ROW.decode(line) for line in lines]
+def _fetch(job: Job, batch: int, packs: Iterable[bytes]) -> Iterator[tuple[Row, bytes | None]]:
+    rows = [row for pack in packs for row in _ROW.decode_lines(isal_zlib.decompress(pack))]
     is_local = all(storage.is_local(row.path) for row in rows)
     fetched = _announced(rows) if is_local else map_ahead(_with_bytes, rows)
     with status.notes_on_retry(job, batch) as working_on:

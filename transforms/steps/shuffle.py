@@ -9,10 +9,10 @@ from apache_beam.transforms.window import GlobalWindows
 
 from soundshard.transforms.encode import Encoded
 from soundshard.transforms.steps.plumbing import JobTransform, side_outcomes
-from soundshard.transforms.work import lanes, spill
+from soundshard.transforms.work import spill
 from soundshard.transforms.work.job import Job
 from soundshard.transforms.work.ledger import settle
-from soundshard.transforms.work.shards import divide, in_turn
+from soundshard.transforms.work.order import save_order
 
 
 class Spill(JobTransform):
@@ -40,8 +40,8 @@ class Shuffle(JobTransform):
     """Gathers each split's references and sorts them.
 
     Reshuffle would not change their order, and Beam's sink only fills its shards evenly when all
-    its input comes in one bundle. Gives the paths of the ledgers, and by split the references in
-    order, each with its shard's number: one at a time, or in a repeatable order a shard at a time.
+    its input comes in one bundle. Gives the paths of the ledgers, and by split the name of its
+    `Order` with each position in it or, where the order is repeatable, with each shard's number.
     """
 
     def expand(self, spilled: PCollection) -> Any:
@@ -67,7 +67,6 @@ class _SortFn(beam.DoFn):
         yield ledger.save(job)
         if len(ledger.rejected_rows()) > job.plan.max_rejects:
             references = []  # publishing will refuse, so writing shards would be wasted
-        shards = divide(job, split, references)
-        lanes.note_last_uses(job, split, shards)
-        for numbered in enumerate(shards) if job.is_repeatable(split) else in_turn(shards):
-            yield TaggedOutput(self._tags[split], numbered)
+        order = save_order(job, split, references)
+        for number in range(len(order.shards())) if job.is_repeatable(split) else order.in_turn():
+            yield TaggedOutput(self._tags[split], (order.name, number))

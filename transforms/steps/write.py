@@ -10,8 +10,9 @@ from apache_beam.pvalue import AsIter, PCollection
 from soundshard.transforms.steps.filesystem import beam_path
 from soundshard.transforms.steps.plumbing import JobTransform, Spread
 from soundshard.transforms.work import lanes, status
-from soundshard.transforms.work.fetch import Fetcher, Step
+from soundshard.transforms.work.fetch import Fetcher
 from soundshard.transforms.work.job import SHARDS_FOLDER, Job
+from soundshard.transforms.work.order import read_order
 from soundshard.transforms.work.seal import seal
 from soundshard.transforms.work.shards import write_shard
 
@@ -21,8 +22,8 @@ class WriteShards(JobTransform):
 
     def expand(self, splits: Any) -> PCollection:
         return [
-            references | f"Split{number}" >> self._sink(split, number)
-            for number, (split, references) in enumerate(splits.items())
+            places | f"Split{number}" >> self._sink(split, number)
+            for number, (split, places) in enumerate(splits.items())
         ] | beam.Flatten()
 
     def _sink(self, split: str, number: int) -> beam.PTransform:
@@ -37,13 +38,13 @@ class _Sink(JobTransform):
 
 
 class _WriteToTFRecord(_Sink):
-    def expand(self, references: PCollection) -> PCollection:
+    def expand(self, places: PCollection) -> PCollection:
         job, split = self._job, self._split
         prefix = job.path(SHARDS_FOLDER, str(self._number), "shard")
         count = job.plan.splits[split].shards
-        renamed = references | beam.io.WriteToTFRecord(
+        renamed = places | beam.io.WriteToTFRecord(
             beam_path(prefix),
-            coder=_FetchingCoder(job, split),
+            coder=_FetchingCoder(job),
             num_shards=count,
             compression_type=CompressionTypes.UNCOMPRESSED,
         )
@@ -52,7 +53,7 @@ class _WriteToTFRecord(_Sink):
             # Retried, the sink would not name the shards that its first attempt had renamed.
             return ((split, at, f"{prefix}-{at:05d}-of-{count:05d}") for at in range(count))
 
-        once = references.pipeline | "Once" >> beam.Impulse()
+        once = places.pipeline | "Once" >> beam.Impulse()
         return once | "Name" >> beam.FlatMap(name_shards, AsIter(renamed))
 
 
@@ -61,30 +62,34 @@ class _WriteByRank(_Sink):
 
     def expand(self, shards: PCollection) -> PCollection:
         job, split = self._job, self._split
+
+        def write(order_name: str, number: int) -> tuple[str, int, str]:
+            return split, number, write_shard(job, read_order(job, order_name), number)
+
         return (
             shards
-            | "Key" >> beam.Map(lambda shard: (shard[0], shard)).with_output_types(tuple[int, Any])
+            | "Key" >> beam.Map(lambda shard: (shard[1], shard)).with_output_types(tuple[int, Any])
             | Spread()
-            | "Write"
-            >> beam.MapTuple(lambda at, shard: (split, at, write_shard(job, split, at, shard)))
+            | "Write" >> beam.MapTuple(write)
         )
 
 
 class _FetchingCoder(beam.coders.Coder):
-    """To the sink, "encoding" a reference gives the record that it points to."""
+    """To the sink, "encoding" a position in an order gives the record that belongs there."""
 
-    def __init__(self, job: Job, split: str) -> None:
-        self._job, self._split = job, split
+    def __init__(self, job: Job) -> None:
+        self._job = job
         self._fetcher: Fetcher | None = None
-        self._shard: int | None = None
 
-    def encode(self, numbered: tuple[int, Step]) -> bytes:
-        shard, step = numbered
-        if self._shard not in (shard, None):  # the sink closes one before it begins the next
-            lanes.note_written(self._job, self._split, self._shard)
-        self._shard, self._fetcher = shard, self._fetcher or Fetcher(self._job.work)
-        status.board(self._job).count(status.Phase.WRITE)
-        return self._fetcher.take(*step)
+    def encode(self, place: tuple[str, int]) -> bytes:
+        job, fetcher, (order_name, position) = self._job, self._fetcher, place
+        if not (fetcher and fetcher.order.name == order_name and position in fetcher.positions):
+            if fetcher:  # the sink closes one shard before it begins the next
+                lanes.note_written(job, fetcher.order, fetcher.shard)
+            order = read_order(job, order_name)
+            fetcher = self._fetcher = Fetcher(job.work, order, order.shard_of(position))
+        status.board(job).count(status.Phase.WRITE)
+        return fetcher.take(position)
 
 
 class Seal(JobTransform):

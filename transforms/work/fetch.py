@@ -1,18 +1,15 @@
 """Get records' bytes back from the work files, in shuffled order, without waiting for each."""
 
-from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 
 from soundshard.configs.errors import SoundshardError
 from soundshard.transforms import storage
 from soundshard.transforms.records import framing
 from soundshard.transforms.storage.local import will_read
+from soundshard.transforms.work.order import Order
 from soundshard.transforms.work.references import Reference
 
 _AHEAD = 8
-
-# A reference, and the one that the same shard will want a little later.
-Step = tuple[Reference, Reference | None]
 
 
 class DamagedWorkError(SoundshardError):
@@ -34,25 +31,28 @@ def fetch(work: str, reference: Reference) -> bytes:
     return data
 
 
-def steps(shard: Sequence[Reference]) -> Iterator[Step]:
-    for later, reference in enumerate(shard, _AHEAD):
-        yield reference, shard[later] if later < len(shard) else None
-
-
 class Fetcher:
-    """Beam's sink asks for one record at a time, so each request says what will come later."""
+    """Gives one shard's records, one at a time as Beam's sink asks, and starts on the next few."""
 
-    def __init__(self, work: str) -> None:
+    def __init__(self, work: str, order: Order, shard: int) -> None:
+        self.order, self.shard = order, shard
+        self.positions = range(order.bounds[shard], order.bounds[shard + 1])
         self._work = work
         self._threads = None if storage.is_local(work) else ThreadPoolExecutor(_AHEAD)
-        self._pending: dict[Reference, Future[bytes]] = {}
+        self._pending: dict[int, Future[bytes]] = {}
+        for position in self.positions[:_AHEAD]:
+            self._start_on(position)
 
-    def take(self, reference: Reference, later: Reference | None) -> bytes:
-        pending = self._pending.pop(reference, None)
-        if later and self._threads is None:
-            file, offset, length, _ = later
+    def take(self, position: int) -> bytes:
+        pending = self._pending.pop(position, None)
+        if position + _AHEAD in self.positions:
+            self._start_on(position + _AHEAD)
+        return pending.result() if pending else fetch(self._work, self.order.reference(position))
+
+    def _start_on(self, position: int) -> None:
+        reference = file, offset, length, _ = self.order.reference(position)
+        if self._threads is None:
             will_read(f"{self._work}/{file}", offset, length + framing.OVERHEAD)
-        elif later and self._threads and len(self._pending) < _AHEAD:
-            # A runner that reorders a shard's references fills this up, and so turns it off.
-            self._pending[later] = self._threads.submit(fetch, self._work, later)
-        return pending.result() if pending else fetch(self._work, reference)
+        elif len(self._pending) < _AHEAD:
+            # A runner that reorders a shard's positions fills this up, and so turns it off.
+            self._pending[position] = self._threads.submit(fetch, self._work, reference)

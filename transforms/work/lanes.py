@@ -6,16 +6,13 @@ stretches of it too, and a lane's files are needed only until the few shards acr
 """
 
 import functools
-from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
-
-import msgspec
 
 from soundshard.transforms import storage
 from soundshard.transforms.work.job import RECORDS_FOLDER, Job
 from soundshard.transforms.work.ledger import shuffle_key
-from soundshard.transforms.work.references import Reference
+from soundshard.transforms.work.order import Order, read_order
 
 _LANES = 16  # for all splits together: each is an open file in every worker
 
@@ -41,24 +38,13 @@ class Lanes:
         return lanes[self._key(record_id)[0] * len(lanes) // 256] if lanes else self._shared
 
 
-def note_last_uses(job: Job, split: str, shards: Sequence[Sequence[Reference]]) -> None:
-    """Save, for each of a split's shards, the work files that no later one needs."""
-    if split in _lane_counts(job):
-        last_use = {file: number for number, shard in enumerate(shards) for file, *_ in shard}
-        files: list[list[str]] = [[] for _ in shards]
-        for file, number in last_use.items():
-            if file.startswith(f"{_folder(job, split)}/"):  # others may serve other splits too
-                files[number].append(storage.join(job.work, file))
-        storage.write(job.path("written", split, "last-uses"), msgspec.msgpack.encode(files))
-
-
-def note_written(job: Job, split: str, shard: int) -> None:
+def note_written(job: Job, order: Order, shard: int) -> None:
     """Say that a shard is closed, and free what only the shards closed so far have needed."""
-    if split in _lane_counts(job):
-        storage.write(job.path("written", split, str(shard)), b"")
-        waiting = _waiting(job, split)
+    if order.split in _lane_counts(job):
+        storage.write(job.path("written", order.name, str(shard)), b"")
+        waiting = _waiting(job, order.name)
         for number in list(waiting):
-            if not storage.stat(job.path("written", split, str(number))):  # another worker's
+            if not storage.stat(job.path("written", order.name, str(number))):  # another worker's
                 break
             _freeing().submit(storage.delete, waiting.pop(number))
 
@@ -70,10 +56,16 @@ def _freeing() -> ThreadPoolExecutor:
 
 
 @functools.lru_cache(maxsize=_LANES)
-def _waiting(job: Job, split: str) -> dict[int, list[str]]:
+def _waiting(job: Job, order_name: str) -> dict[int, list[str]]:
     """The files that this process has not freed yet, by the last shard that needs them."""
-    files = storage.read(job.path("written", split, "last-uses"))
-    return dict(enumerate(msgspec.msgpack.decode(files, type=list[list[str]])))
+    order = read_order(job, order_name)
+    shards = dict(enumerate(order.shards()))
+    last_use = {order.reference(at)[0]: number for number in shards for at in shards[number]}
+    files: dict[int, list[str]] = {number: [] for number in shards}
+    for file, number in last_use.items():
+        if file.startswith(f"{_folder(job, order.split)}/"):  # others may serve other splits too
+            files[number].append(storage.join(job.work, file))
+    return files
 
 
 @functools.lru_cache(maxsize=1)

@@ -48,7 +48,7 @@ def shuffle_key(job: Job) -> Callable[[str], bytes]:
 
 def settle(
     job: Job, split: str, outcomes: Iterable[Spilled | Dropped | Damaged]
-) -> tuple[Ledger, list[Reference]]:
+) -> tuple[Ledger, Iterable[Reference]]:
     """The split's ledger, and references to its records in the order in which to write them."""
     ledger = Ledger(split, [], {}, [], set())
     files = []
@@ -76,7 +76,7 @@ def settle(
         placed.sort(key=lambda item: (item[0].row, item[0].part))
     ledger.records = [record for record, _ in placed]
     _check_ids_are_unique(ledger)
-    return ledger, [(file, r.offset, r.length, r.crc) for r, file in placed]
+    return ledger, ((file, r.offset, r.length, r.crc) for r, file in placed)
 
 
 def _check_ids_are_unique(ledger: Ledger) -> None:

@@ -64,8 +64,7 @@ class Damaged(msgspec.Struct):
     row: int
 
 
-# A work file, and a record's offset, length and CRC. Beam codes a plain tuple fastest.
-Reference = tuple[str, int, int, int]
+Reference = tuple[str, int, int, int]  # a work file, and a record's offset, length and CRC
 
 
 def unique_name(suffix: str) -> str:
