@@ -95,7 +95,7 @@ def test_a_record_that_is_not_written_exactly_once_stops_the_run(
 
     def misplace(*arguments):
         ledger, references = settle(*arguments)
-        return ledger, fault(references)
+        return ledger, fault(list(references))
 
     monkeypatch.setattr(shuffle, "settle", misplace)
 
