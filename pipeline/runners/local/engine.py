@@ -21,6 +21,7 @@ from apache_beam.transforms import environments
 from threadpoolctl import threadpool_limits
 
 from soundshard.pipeline.runners.base import Graph
+from soundshard.pipeline.runners.local.dealing import DealingRunner
 from soundshard.pipeline.runners.local.pool import Pool
 
 _URN = "soundshard:env:local_pool:v1"
@@ -38,7 +39,7 @@ def run_in_process(graph: Graph, flags: Sequence[str]) -> None:
 def run_on_pool(graph: Graph, flags: Sequence[str], pool: Pool, workers: int) -> None:
     """Returns or raises as soon as the job ends, a bundle fails or a worker dies."""
     options = PipelineOptions([*flags, f"--direct_num_workers={workers}"])
-    pipeline = _pipeline(graph, FnApiRunner(_PoolEnvironment()), options)
+    pipeline = _pipeline(graph, DealingRunner(_PoolEnvironment()), options)
     run = _Run(pipeline, pool, json.dumps({"options": options.get_all_options(drop_default=True)}))
     with _one_run, _quiet_beam(), _private_servers():
         _PoolWorker.run = run

@@ -19,16 +19,20 @@ from typing import NoReturn
 from soundshard.pipeline import beam_import, children
 from soundshard.pipeline.runners.local.pool import FOR_USER_STEP
 
+_SAMPLING_MILLISECONDS = 10
+
 
 def main() -> NoReturn:
     orders, reports = children.become_child()
     if FOR_USER_STEP not in sys.argv:
         beam_import.claim_process()
     beam_import.import_beam()
-    from apache_beam.runners.worker import sdk_worker_main  # noqa: F401
+    from apache_beam.runners.worker import statesampler
 
     import soundshard.pipeline.graph  # noqa: F401
 
+    # Each bundle ends by waiting for this thread to wake, which by default takes up to 200 ms.
+    statesampler.StateSampler.__init__.__defaults__ = (_SAMPLING_MILLISECONDS,)
     gc.freeze()  # or collecting would touch the pages that the workers share
     gc.set_threshold(50_000)  # workers make few cycles, but many small objects
     workers: set[int] = set()
