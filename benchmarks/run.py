@@ -18,7 +18,7 @@ from pathlib import Path
 
 from benchmarks import corpus
 from benchmarks.measure import Measured, measure
-from soundshard.pipeline.children import usable_cores
+from soundshard.pipeline.cores import usable_cores
 
 SOUNDSHARD = Path(sys.executable).with_name("soundshard")
 RIVALS = Path(__file__).with_name("rivals")

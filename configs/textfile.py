@@ -106,10 +106,10 @@ def evident_encoding(start: bytes, requested: str | None) -> str | None:
         if start.startswith(mark):
             return codec
     sample = start[:_SAMPLE_BYTES]
+    if requested in ("utf-16", "utf-32"):
+        return f"{requested}-{_byte_order(sample)}"
     if requested:
-        return (
-            f"{requested}-{_byte_order(sample)}" if requested in ("utf-16", "utf-32") else requested
-        )
+        return requested
     if sample.count(0) > max(1, len(sample) // 100):  # even Chinese has ASCII line ends
         return f"utf-16-{_byte_order(sample)}"
     return None

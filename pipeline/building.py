@@ -12,7 +12,7 @@ import xxhash
 
 from soundshard.configs.errors import SoundshardError
 from soundshard.pipeline import failures
-from soundshard.pipeline.console import Console, count
+from soundshard.pipeline.console import Console
 from soundshard.pipeline.dataset import claim, journal, refusals
 from soundshard.pipeline.dataset.model import DATASET, open_dataset, read_dataset
 from soundshard.pipeline.dataset.publish import is_published, publish
@@ -23,6 +23,7 @@ from soundshard.pipeline.request import Request, takes_request_fields
 from soundshard.pipeline.runners import runner_class, runner_name
 from soundshard.pipeline.runners.base import Runner
 from soundshard.pipeline.summary import Summary, summarize
+from soundshard.pipeline.words import count
 from soundshard.transforms import storage
 from soundshard.transforms.work.job import STATE_FOLDER, Job
 

@@ -93,25 +93,3 @@ def cause_of_death(returncode: int) -> str:
         return f"exit status {returncode}"
     hint = ", perhaps for want of memory" if -returncode == signal.SIGKILL else ""
     return f"{signal.strsignal(-returncode)}{hint}"
-
-
-def usable_cores() -> int:
-    """The cores that this process may run on, less what a container's quota forbids."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return max(1, round(min(cores or 1, _cpu_quota())))
-
-
-def _cpu_quota() -> float:
-    for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
-        try:
-            quota, period = (int(word) for name in files for word in _cgroup_words(name))
-        except (OSError, ValueError):
-            continue
-        if quota > 0:
-            return quota / period
-    return float("inf")
-
-
-def _cgroup_words(name: str) -> list[str]:
-    with open(f"/sys/fs/cgroup/{name}") as file:
-        return file.read().split()

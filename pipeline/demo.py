@@ -51,18 +51,7 @@ def run(folder: Path) -> None:
     manifest, out = folder / "corpus" / "clips.csv", folder / "dataset"
     if not manifest.exists():
         synthesize(manifest.parent)
-    main(
-        [
-            "build",
-            str(manifest),
-            "-o",
-            str(out),
-            "--split",
-            "train=0.8,test=0.2",
-            "--num-shards",
-            "4",
-        ]
-    )
+    main(["build", str(manifest), "-o", str(out), "--split=train=0.8,test=0.2", "--num-shards=4"])
     command = Path(sys.executable).with_name("soundshard")
     print(f"\nThe corpus is in {manifest.parent} and its dataset in {out}. Look inside with:")
     for verb in ("inspect", "verify", "report"):

@@ -4,9 +4,9 @@ from collections import Counter
 
 import msgspec
 
-from soundshard.pipeline import console as words
-from soundshard.pipeline.children import usable_cores
+from soundshard.pipeline import words
 from soundshard.pipeline.console import Console
+from soundshard.pipeline.cores import usable_cores
 from soundshard.pipeline.dataset import refusals
 from soundshard.pipeline.preparing.recipes import Recipes
 from soundshard.pipeline.preparing.sizing import Sizer, open_trial, work_space
@@ -38,17 +38,7 @@ class Forecast(msgspec.Struct, kw_only=True):
     workers: int
 
     def __str__(self) -> str:
-        lines = [
-            [
-                name,
-                f"{s.rows:,}",
-                f"{s.records:,}",
-                f"{s.hours:,.3f}",
-                words.size(s.bytes),
-                f"{s.shards:,}",
-            ]
-            for name, s in self.splits.items()
-        ]
+        lines = [[name, *_cells(split)] for name, split in self.splits.items()]
         dropped = [
             f"{outcome.title()} before decoding: {refusals.by_reason(Counter(reasons))}."
             for outcome, reasons in (("filtered", self.filtered), ("rejected", self.rejected))
@@ -65,6 +55,11 @@ class Forecast(msgspec.Struct, kw_only=True):
                 f"{words.duration(self.seconds)} on {words.count(self.workers, 'core')} here.",
             ]
         )
+
+
+def _cells(split: SplitForecast) -> list[str]:
+    rows, records, shards = (f"{n:,}" for n in (split.rows, split.records, split.shards))
+    return [rows, records, f"{split.hours:,.3f}", words.size(split.bytes), shards]
 
 
 @takes_request_fields

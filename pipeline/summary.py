@@ -4,8 +4,11 @@ from typing import Literal
 
 import msgspec
 
-from soundshard.pipeline import console as words
+from soundshard.pipeline import words
 from soundshard.pipeline.dataset.model import FILTERED, REJECTS, Counts, Dataset, Lengths
+
+_SPREAD = "min/mean/max"
+_HEADING = ["split", "records", "hours", "size", "shards", f"audio {_SPREAD}", f"labels {_SPREAD}"]
 
 
 class SplitSummary(msgspec.Struct):
@@ -36,15 +39,6 @@ class Summary(msgspec.Struct, kw_only=True):
             if self.status == "published"
             else f"Nothing changed: the shards in {self.out} were left alone ({elapsed})."
         )
-        heading = [
-            "split",
-            "records",
-            "hours",
-            "size",
-            "shards",
-            "audio min/mean/max",
-            "labels min/mean/max",
-        ]
         return "\n".join(
             [
                 headline,
@@ -53,7 +47,7 @@ class Summary(msgspec.Struct, kw_only=True):
                 f"{counts.filtered:,} filtered{f' (see {FILTERED})' * bool(counts.filtered)}, "
                 f"{counts.rejected:,} rejected{f' (see {REJECTS})' * bool(counts.rejected)}.",
                 "",
-                *words.table([heading, *(_line(*split) for split in self.splits.items())]),
+                *words.table([_HEADING, *(_line(*split) for split in self.splits.items())]),
                 *(f"Warning: {warning}" for warning in self.warnings),
             ]
         )

@@ -1,3 +1,5 @@
+"""soundshard build"""
+
 from typing import TYPE_CHECKING
 
 from soundshard.pipeline.cli.arguments import request_command
@@ -6,7 +8,7 @@ if TYPE_CHECKING:
     from soundshard.pipeline.request import Request
 
 
-def build_from_command_line(request: "Request") -> object:
+def _build(request: "Request") -> object:
     from soundshard.pipeline.building import run_request
 
     return run_request(request)
@@ -17,5 +19,5 @@ command = request_command(
     """Build a dataset, or bring one up to date.
 
     A SOURCE is a manifest or a corpus folder. Only new and changed rows are decoded.""",
-    build_from_command_line,
+    _build,
 )

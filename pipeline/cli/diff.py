@@ -1,3 +1,5 @@
+"""soundshard diff"""
+
 import click
 
 from soundshard.pipeline.cli.arguments import show

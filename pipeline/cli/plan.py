@@ -1,3 +1,5 @@
+"""soundshard plan"""
+
 from typing import TYPE_CHECKING
 
 from soundshard.pipeline.cli.arguments import request_command

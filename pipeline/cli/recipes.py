@@ -1,3 +1,5 @@
+"""soundshard recipes"""
+
 import click
 
 from soundshard.configs.errors import printable

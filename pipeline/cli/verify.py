@@ -1,3 +1,5 @@
+"""soundshard verify"""
+
 import click
 
 from soundshard.configs.errors import printable
@@ -7,8 +9,8 @@ from soundshard.configs.errors import printable
 @click.argument("out")
 def command(out: str) -> None:
     """Check a dataset's hashes, checksums and counts."""
-    from soundshard.pipeline.console import count, size
     from soundshard.pipeline.dataset.verify import verify
+    from soundshard.pipeline.words import count, size
 
     checked = verify(out)
     click.echo(

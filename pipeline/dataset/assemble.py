@@ -40,9 +40,8 @@ def assemble(
     labels, vocabularies, filtered = plan.label_map, dict(plan.vocabularies), account.filtered
     if current and plan.kept_splits:
         labels = labels or current.dataset.labels
-        filtered = [
-            line for line in current.filtered() if line.split in plan.kept_splits
-        ] + filtered
+        kept = [line for line in current.filtered() if line.split in plan.kept_splits]
+        filtered = kept + filtered
         for folder in filter(None, (splits[name].vocabulary for name in plan.kept_splits)):
             vocabularies[folder] = vocabularies.get(folder) or current.vocabulary(folder)
 

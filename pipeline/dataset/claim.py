@@ -84,9 +84,8 @@ class Holding:
 
     def release(self) -> None:
         """Leave the claim behind only for a cluster job that may still publish."""
-        with contextlib.suppress(
-            SoundshardError
-        ):  # it will lapse; the run's own error matters more
+        # If this fails the claim will lapse, and the run's own error matters more.
+        with contextlib.suppress(SoundshardError):
             if self.write(None) and not (self._is_left or _job_lives(self._claim)):
                 remove(self._out)
 

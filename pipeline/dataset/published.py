@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from soundshard.configs.errors import SoundshardError
-from soundshard.pipeline.children import usable_cores
+from soundshard.pipeline.cores import usable_cores
 from soundshard.pipeline.dataset.index import Index, read_index
 from soundshard.pipeline.dataset.listings import Listed, read_listing
 from soundshard.pipeline.dataset.model import (

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from soundshard.configs.errors import quoted
-from soundshard.pipeline.console import count
 from soundshard.pipeline.dataset.index import Index
 from soundshard.pipeline.dataset.model import Counts, Split
+from soundshard.pipeline.words import count
 from soundshard.transforms.work.job import Plan
 
 _CHARACTERS_SHOWN = 12

@@ -9,7 +9,7 @@ from typing import BinaryIO
 
 from soundshard.configs.errors import SoundshardError, listed, quoted
 from soundshard.configs.recipe import Compression
-from soundshard.pipeline.children import usable_cores
+from soundshard.pipeline.cores import usable_cores
 from soundshard.pipeline.dataset import ownership
 from soundshard.pipeline.dataset.model import Dataset, File, Shard, open_dataset
 from soundshard.pipeline.dataset.published import Published, sha256_of
@@ -46,9 +46,8 @@ def verify(out: str | os.PathLike[str]) -> Verified:
         raise SoundshardError(
             f"{folder} is damaged:\n{listed(problems)}\nBuild again to rewrite what is damaged."
         )
-    return Verified(
-        len(shards), *(sum(getattr(s, n) for s, _ in shards) for n in ("records", "bytes"))
-    )
+    records, size = sum(s.records for s, _ in shards), sum(s.bytes for s, _ in shards)
+    return Verified(len(shards), records, size)
 
 
 def _indexed_records(published: Published) -> dict[str, list[tuple[str, int]]]:

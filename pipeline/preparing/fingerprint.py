@@ -44,10 +44,6 @@ def _code_digest() -> str:
     return digest.hexdigest()
 
 
-def is_reusable(recipe: Recipe) -> bool:
-    return not recipe.features or features.reuse_version(recipe.features) is not None
-
-
 class Fingerprinter:
     """For the rows of one split. Raises DropError where labels or text rule a row out."""
 
@@ -62,7 +58,7 @@ class Fingerprinter:
             versions(),
             recipe.model_dump(mode="json", exclude=_NOT_SHAPING),  # type: ignore[arg-type]
             self._targets.classes if is_multi_hot else None,
-            None if is_reusable(recipe) else run,
+            None if features.is_reusable(recipe.features) else run,
             # A step sees the split, and may give a clip any label or text.
             self._has_step
             and (step_version, split, codebook.label_map, codebook.vocabulary(split)),

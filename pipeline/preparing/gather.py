@@ -4,12 +4,13 @@ import itertools
 from collections.abc import Iterator, Mapping
 
 from soundshard.configs.errors import UsageError, quoted
-from soundshard.pipeline.console import Console, count
+from soundshard.pipeline.console import Console
 from soundshard.pipeline.preparing.ids import Ids
 from soundshard.pipeline.preparing.recipes import Recipes
 from soundshard.pipeline.preparing.rowfile import RowFile
 from soundshard.pipeline.preparing.splits import ROW_KEYS, Splitter, check_split_name
 from soundshard.pipeline.request import Request, Source
+from soundshard.pipeline.words import count
 from soundshard.transforms import storage
 from soundshard.transforms.drops import DropError, filter_out
 from soundshard.transforms.labels import label_splitter, read_id_list

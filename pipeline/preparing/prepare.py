@@ -8,7 +8,7 @@ import xxhash
 
 from soundshard.configs.errors import SoundshardError
 from soundshard.configs.features import Custom
-from soundshard.pipeline import console as words
+from soundshard.pipeline import words
 from soundshard.pipeline.console import Console
 from soundshard.pipeline.dataset import ownership, refusals
 from soundshard.pipeline.dataset.published import Published, earlier_datasets

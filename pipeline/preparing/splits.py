@@ -4,12 +4,12 @@ import bisect
 import hashlib
 import itertools
 import re
-import unicodedata
 from collections.abc import Mapping
 
 from soundshard.configs.errors import UsageError, quoted
 from soundshard.transforms.drops import reject
 from soundshard.transforms.row import Row
+from soundshard.transforms.unicode import nfc
 
 DEFAULT_SPLIT = "train"
 ROW_KEYS = ("id", "path", "speaker", "label", "text")
@@ -47,7 +47,7 @@ class Splitter:
             named = self._names[bisect.bisect(self._bounds, _stable_hash(self._key(row)))]
         name = named or row.split or DEFAULT_SPLIT
         if name not in self._known:
-            composed = unicodedata.normalize("NFC", name)
+            composed = nfc(name)
             if not _SAFE_NAME.fullmatch(composed):
                 raise reject("bad_row", f"{quoted(name)} cannot name a split: {_NAME_RULE}.")
             self._known[name] = self._renames.get(composed, composed)

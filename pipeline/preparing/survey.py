@@ -12,12 +12,12 @@ from soundshard.pipeline.console import Console
 from soundshard.pipeline.dataset.listings import Listed, listing_of
 from soundshard.pipeline.dataset.published import Published
 from soundshard.pipeline.preparing.codebook import make_codebook, supplied_label_map
-from soundshard.pipeline.preparing.fingerprint import Fingerprinter, is_reusable
+from soundshard.pipeline.preparing.fingerprint import Fingerprinter
 from soundshard.pipeline.preparing.gather import Gathered
 from soundshard.pipeline.preparing.recipes import Recipes
 from soundshard.pipeline.preparing.rowfile import RowFile
 from soundshard.pipeline.request import Request
-from soundshard.transforms import storage
+from soundshard.transforms import features, storage
 from soundshard.transforms.drops import DropError
 from soundshard.transforms.row import Row
 
@@ -94,7 +94,8 @@ class Survey:
             split: Fingerprinter(split, recipes[split], self.codebook, step_version, run)
             for split in gathered.splits
         }
-        if step_version == run or not all(is_reusable(recipes[s]) for s in gathered.splits):
+        is_reusable = all(features.is_reusable(recipes[s].features) for s in gathered.splits)
+        if step_version == run or not is_reusable:
             console.say("Nothing is reused, because your own step or function gives no version.")
 
         self.count = gathered.count

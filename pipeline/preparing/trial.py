@@ -109,10 +109,9 @@ def serve() -> None:
         with contextlib.suppress(EOFError, BrokenPipeError):
             while True:
                 row, first_seconds = pickle.load(questions)
+                answer: object
                 try:
-                    answer: object = _try(
-                        stages(row.split), settings[row.split], row, first_seconds
-                    )
+                    answer = _try(stages(row.split), settings[row.split], row, first_seconds)
                 except DropError as error:
                     answer = error.drop
                 except Exception as error:
@@ -122,18 +121,7 @@ def serve() -> None:
 
 
 def _try(stages: Any, setting: Setting, row: Row, first_seconds: float | None) -> Yield:
-    scale = 1.0
-    if first_seconds:
-        from soundshard.transforms.audio.decode import claimed_seconds
-
-        whole = row.duration or (claimed_seconds(row) or 0) - (row.offset or 0)
-        if whole > first_seconds:
-            row.offset, row.duration, scale = (
-                row.offset or 0.0,
-                first_seconds,
-                whole / first_seconds,
-            )
-
+    scale = _shorten(row, first_seconds) if first_seconds else 1
     started, total = time.process_time(), Yield()
     for clip in map(stages.extract_features, stages.pad_or_tile(stages.decode(row))):
         try:
@@ -145,9 +133,19 @@ def _try(stages: Any, setting: Setting, row: Row, first_seconds: float | None) -
         for record, _ in records:
             total = total.plus(Yield(1, record.length + OVERHEAD, record.seconds))
     total = Yield().plus(total._replace(cpu_seconds=time.process_time() - started), scale)
-    return (
-        total if setting.recipe.fit.long == "segment" or scale == 1 else total._replace(records=1)
-    )
+    grows_in_records = setting.recipe.fit.long == "segment"
+    return total if grows_in_records or scale == 1 else total._replace(records=1)
+
+
+def _shorten(row: Row, seconds: float) -> float:
+    """Cut a row down to its first seconds. Returns how many times as long it was."""
+    from soundshard.transforms.audio.decode import claimed_seconds
+
+    whole = row.duration or (claimed_seconds(row) or 0) - (row.offset or 0)
+    if whole <= seconds:
+        return 1
+    row.offset, row.duration = row.offset or 0.0, seconds
+    return whole / seconds
 
 
 if __name__ == "__main__":

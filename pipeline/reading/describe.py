@@ -14,10 +14,6 @@ _VALUES_SHOWN = 8
 _BYTES_SHOWN = 16
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def distinct_schemas(splits: Mapping[str, Split]) -> Iterator[tuple[list[str], Schema]]:
     """Each schema once, with the names of the splits that have it."""
     for name, split in splits.items():

@@ -61,9 +61,8 @@ def _spelt(records: Records, position: int, values: Values) -> str | None:
         return " ".join(map(str, tokens))
     ids = characters.load({characters.FILE: saved})
     symbols = {number: symbol for symbol, number in ids.items()}
-    space, unknown = characters.Characters(Text(space=split.recipe["text"]["space"]), ids).encode(
-        " "
-    )
+    encoder = characters.Characters(Text(space=split.recipe["text"]["space"]), ids)
+    space, unknown = encoder.encode(" ")
     if not unknown:
         symbols[space[0]] = " "
     return "".join(symbols.get(token, f"<{token}>") for token in tokens)

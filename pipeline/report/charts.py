@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from soundshard.pipeline.report import units
+from soundshard.pipeline import words
 from soundshard.pipeline.report.markup import Html, tag, verbatim
 
 _COLOURS = 8  # the style sheet has classes c0 to c7
@@ -52,7 +52,7 @@ def histogram(title: str, series: Sequence[NDArray[Any]], is_whole: bool) -> Htm
         for low, high, count in zip(edges, edges[1:], counts.sum(axis=0), strict=False)
     ]
     figures = {"min": values.min(), "median": np.median(values), "max": values.max()}
-    summary = " · ".join(f"{name} {units.number(value)}" for name, value in figures.items())
+    summary = " · ".join(f"{name} {words.number(value)}" for name, value in figures.items())
     ticks = axis(f"{edge:,g}" for edge in edges[:: len(edges) // 4])
     tallest = f"tallest bar {counts.sum(axis=0).max():,}"
     return columns(title, counts, tips, ticks, tag("p", f"{summary} · {tallest}", class_="note"))

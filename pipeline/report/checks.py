@@ -9,9 +9,8 @@ import numpy as np
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from soundshard.pipeline import words
 from soundshard.pipeline.reading import Records
-from soundshard.pipeline.reading.describe import counted
-from soundshard.pipeline.report import units
 from soundshard.pipeline.report.markup import Content, Html, note, table, tag, verbatim
 
 _CLIPPED_SHARE = 0.001
@@ -87,7 +86,8 @@ def _ctc(records: Records) -> Html | None:
         return f"{needed[position]:,.0f} of {frames[position]:,.0f}"
 
     subsampled = "; ".join(
-        f"by {factor}, {counted(too_long[factor].sum(), 'record')}" for factor in _SUBSAMPLINGS[1:]
+        f"by {factor}, {words.count(too_long[factor].sum(), 'record')}"
+        for factor in _SUBSAMPLINGS[1:]
     )
     basis = f"Audio counts as {_FRAMES_PER_SECOND} frames a second. " if assumed.any() else ""
     faulty = too_long[_SUBSAMPLINGS[-1]]
@@ -102,7 +102,9 @@ def _verdict(
     title: str, rule: str, faulty: NDArray[np.bool_], details: Content, remark: str = ""
 ) -> Html:
     count = int(faulty.sum())
-    figure = f"{counted(count, 'record')}, {units.share(count, len(faulty))}" if count else "none"
+    figure = (
+        f"{words.count(count, 'record')}, {words.share(count, len(faulty))}" if count else "none"
+    )
     badge = tag("span", figure, class_="badge bad" if count else "badge good")
     heading = tag("h3", title, badge)
     return tag("div", heading, note(f"Counted where {rule}. {remark}"), details, class_="check")

@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from soundshard.pipeline import words
 from soundshard.pipeline.dataset.model import Split
 from soundshard.pipeline.reading import Records, describe
-from soundshard.pipeline.reading.describe import counted
-from soundshard.pipeline.report import charts, units
+from soundshard.pipeline.report import charts
 from soundshard.pipeline.report.markup import Content, Html, note, table, tag, verbatim
 
 _LENGTHS = {
@@ -28,8 +28,10 @@ def headline(records: Records) -> Content:
     seconds = sum(split.seconds for split in splits)
     figures = {
         "records": f"{len(records):,}",
-        "of audio": units.duration(seconds) if seconds else None,
-        f"in {counted(sum(len(s.shards) for s in splits), 'shard')}": units.size(_bytes(splits)),
+        "of audio": words.duration(seconds) if seconds else None,
+        f"in {words.count(sum(len(s.shards) for s in splits), 'shard')}": words.size(
+            _bytes(splits)
+        ),
         "rows filtered": f"{dataset.counts.filtered:,}",
         "rows rejected": f"{dataset.counts.rejected:,}",
     }
@@ -53,7 +55,7 @@ def splits(records: Records) -> Content:
             f"{pc.count_distinct(records.index.of_split(name).table['speaker']).as_py() or '—'}",
             f"{split.counts.filtered:,}",
             f"{split.counts.rejected:,}",
-            units.share(sizes[series], sum(sizes)),
+            words.share(sizes[series], sum(sizes)),
             charts.bar([(series, sizes[series])], max(sizes)),
         )
         for series, (name, split) in enumerate(records.splits.items())
@@ -89,7 +91,7 @@ def classes(records: Records) -> Content:
             verbatim(names.get(numbers[row], "")),
             str(numbers[row]),
             *(f"{count:,}" for count in counts[row]),
-            units.share(totals[row], len(records)),
+            words.share(totals[row], len(records)),
             charts.bar(enumerate(counts[row]), totals.max()),
         )
         for row in order
@@ -132,15 +134,15 @@ def _shard_sizes(series: int, name: str, split: Split) -> Html:
     shown = split.shards[:: -(-len(split.shards) // _MOST_SHARD_BARS)]
     heights = np.zeros((series + 1, len(shown)))
     heights[series] = [shard.bytes for shard in shown]
-    tips = [f"{s.path}: {units.size(s.bytes)}, {counted(s.records, 'record')}" for s in shown]
+    tips = [f"{s.path}: {words.size(s.bytes)}, {words.count(s.records, 'record')}" for s in shown]
     sizes = sorted(shard.bytes for shard in split.shards)
     counts = sorted(shard.records for shard in split.shards)
     summary = (
-        f"{_span(units.size(sizes[0]), units.size(sizes[-1]))} · "
+        f"{_span(words.size(sizes[0]), words.size(sizes[-1]))} · "
         f"records: {_span(f'{counts[0]:,}', f'{counts[-1]:,}')} · compression: {split.compression}"
     )
     thinned = f", {len(shown)} drawn" if len(shown) < len(sizes) else ""
-    title = f"{name}: {counted(len(sizes), 'shard')}{thinned}"
+    title = f"{name}: {words.count(len(sizes), 'shard')}{thinned}"
     return charts.columns(title, heights, tips, note(summary))
 
 

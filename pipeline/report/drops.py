@@ -2,10 +2,10 @@
 
 from collections import defaultdict
 
+from soundshard.pipeline import words
 from soundshard.pipeline.dataset.listings import Listed, read_listing
 from soundshard.pipeline.dataset.model import FILTERED, REJECTS
 from soundshard.pipeline.reading import Records
-from soundshard.pipeline.reading.describe import counted
 from soundshard.pipeline.report.markup import Content, Html, note, table, tag, verbatim
 
 _EXAMPLES = 3
@@ -33,8 +33,10 @@ def _by_reason(records: Records, name: str, rows_dropped: int) -> Content:
         for reason, group in sorted(reasons.items(), key=lambda item: (-len(item[1]), item[0]))
     ]
     # A failed run rewrites rejects.jsonl, and a row that was cut up may have several lines.
-    summary = f"{counted(rows_dropped, 'row')} when the dataset was built."
-    source = f"{name} has {counted(len(lines), 'line')} now" if len(lines) != rows_dropped else ""
+    summary = f"{words.count(rows_dropped, 'row')} when the dataset was built."
+    source = (
+        f"{name} has {words.count(len(lines), 'line')} now" if len(lines) != rows_dropped else ""
+    )
     return [
         note(f"{summary} {source or f'All are listed in {name}'}."),
         table(("Reason", "Count", "Examples"), rows, range(1, 2)),

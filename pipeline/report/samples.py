@@ -7,7 +7,6 @@ import pyarrow.compute as pc
 
 from soundshard.pipeline.reading import Records, media
 from soundshard.pipeline.reading.specimen import TEXT_KEYS, Specimen, specimen_of
-from soundshard.pipeline.report import units
 from soundshard.pipeline.report.markup import Content, Html, note, tag, verbatim
 from soundshard.transforms.audio import pcm
 
@@ -42,7 +41,7 @@ def _card(records: Records, position: int) -> Html:
     picture = media.picture_of(specimen.values)
     facts = [
         records.indexed(position, "split"),
-        seconds and units.duration(seconds),
+        seconds and f"{seconds:,.2f} s",
         speaker and f"speaker {speaker}",
         picture and picture.subject,
     ]

@@ -5,7 +5,7 @@ import pytest
 
 from soundshard.configs.errors import SoundshardError, UsageError
 from soundshard.transforms.drops import DropError
-from soundshard.transforms.features import check, reuse_version
+from soundshard.transforms.features import check, is_reusable
 from tests.features.oracles import ours, settings
 
 SAMPLES = np.arange(6, dtype=np.float32)
@@ -82,5 +82,5 @@ def test_a_function_that_cannot_be_called_is_refused_before_the_run(module, sour
 
 
 def test_records_are_reused_only_if_the_function_has_a_version():
-    assert reuse_version(settings("custom", function="m:f")) is None
-    assert reuse_version(settings("custom", function="m:f", version=2)) == "2"
+    assert not is_reusable(settings("custom", function="m:f"))
+    assert is_reusable(settings("custom", function="m:f", version=2))

@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 
 from soundshard.configs.errors import UsageError
 from soundshard.transforms.drops import DropError
-from soundshard.transforms.features import check, extractor, reuse_version
+from soundshard.transforms.features import check, extractor, is_reusable
 from tests.features.oracles import ours, settings
 
 SHORTEST = {
@@ -143,7 +143,7 @@ def test_settings_that_suit_no_rate_are_refused(kind, keys, message):
 
 @every_kind
 def test_built_in_features_can_be_reused(kind):
-    assert reuse_version(settings(kind))
+    assert is_reusable(settings(kind))
 
 
 def test_workers_import_no_heavy_library_for_features():

@@ -15,10 +15,7 @@ from soundshard.transforms.features.deltas import with_time_deltas
 from soundshard.transforms.features.matrices import Floats
 from soundshard.transforms.features.spectra import Extract
 
-__all__ = ["check", "extractor", "reuse_version"]
-
-# Built-in kinds are always reusable: fingerprints cover their code.
-_VERSION = "1"
+__all__ = ["check", "extractor", "is_reusable"]
 
 # Each takes settings and a sample rate, and raises UsageError if they do not suit each other.
 _KINDS: dict[str, Callable[[Any, int], Extract]] = {
@@ -61,9 +58,9 @@ def check(settings: Features, sample_rate: int | None) -> None:
         _KINDS[settings.kind](settings, sample_rate)
 
 
-def reuse_version(settings: Features) -> str | None:
-    """What, beside the settings, identifies the values. None if they must not be reused."""
-    return settings.version if isinstance(settings, Custom) else _VERSION
+def is_reusable(settings: Features | None) -> bool:
+    """Fingerprints cover the code of built-in kinds. A user's function must give a version."""
+    return not isinstance(settings, Custom) or settings.version is not None
 
 
 def _built_in(settings: Features) -> Callable[[Samples, int], Floats]:

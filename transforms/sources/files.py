@@ -2,7 +2,6 @@
 
 import itertools
 import posixpath
-import unicodedata
 from collections.abc import Iterator
 
 import xxhash
@@ -11,15 +10,12 @@ from soundshard.transforms import storage
 from soundshard.transforms.drops import rejected
 from soundshard.transforms.row import Row
 from soundshard.transforms.storage import Entry
+from soundshard.transforms.unicode import nfc
 
 _PAGE_ENTRIES = 1000  # what one request to an object store lists
 _LISTINGS_BEFORE_WALKING = 4
 _MISSING = rejected("missing", "There is no such file. Mend the path or remove the row.")
 _BAD_NAME = rejected("bad_name", "The file's path is not valid UTF-8. Rename the file or folder.")
-
-
-def nfc(text: str) -> str:
-    return unicodedata.normalize("NFC", text)
 
 
 class FileFinder:

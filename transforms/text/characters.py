@@ -9,7 +9,7 @@ from soundshard.configs.errors import UsageError, quoted
 from soundshard.configs.text import Text
 from soundshard.configs.textfile import decode_text
 from soundshard.transforms.text.encoder import Encoder
-from soundshard.transforms.text.rules import nfc
+from soundshard.transforms.unicode import nfc
 
 FILE = "vocabulary.json"
 

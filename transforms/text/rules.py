@@ -6,10 +6,9 @@ import unicodedata
 from collections.abc import Callable
 
 from soundshard.configs.text import Delete, NamedRule, Replace, Text
+from soundshard.transforms.unicode import nfc
 
 Step = Callable[[str], str]
-
-nfc: Step = functools.partial(unicodedata.normalize, "NFC")
 
 _NAMED: dict[NamedRule, Step] = {
     "lower": str.lower,

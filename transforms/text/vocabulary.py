@@ -9,7 +9,7 @@ from soundshard.configs.errors import SoundshardError, UsageError, quoted
 from soundshard.configs.textfile import decode_text
 from soundshard.transforms import storage
 from soundshard.transforms.text import characters, subwords
-from soundshard.transforms.text.rules import nfc
+from soundshard.transforms.unicode import nfc
 
 # What is looked for in a folder, in order of preference.
 _NAMES = ("tokenizer.json", "*.model", "*vocab*.json", "*vocab*.txt", "tokens.txt")

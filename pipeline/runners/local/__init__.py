@@ -9,7 +9,8 @@ from collections.abc import Callable, Iterator, Mapping
 
 from soundshard.configs.errors import SoundshardError, UsageError, listed
 from soundshard.pipeline import beam_import
-from soundshard.pipeline.children import cause_of_death, usable_cores
+from soundshard.pipeline.children import cause_of_death
+from soundshard.pipeline.cores import usable_cores
 from soundshard.pipeline.runners.base import Graph, Handle, Runner
 from soundshard.pipeline.runners.local.pool import Pool, WorkerDiedError
 from soundshard.transforms import storage

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from soundshard.transforms.row import Row
 from soundshard.transforms.sources.folders.layout import Source, file_row
-from soundshard.transforms.sources.folders.names import is_split, nfc
+from soundshard.transforms.sources.folders.names import is_split
 from soundshard.transforms.sources.folders.tree import Folder, NameTest
+from soundshard.transforms.unicode import nfc
 
 # An only folder of such a name says what its files are, not which class they are of.
 _CONTAINER = re.compile(

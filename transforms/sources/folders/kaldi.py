@@ -17,6 +17,7 @@ from soundshard.transforms.sources.folders import names
 from soundshard.transforms.sources.folders.layout import Contents, Layout, Source, dropped_row
 from soundshard.transforms.sources.folders.transcripts import key_and_rest
 from soundshard.transforms.sources.folders.tree import Folder
+from soundshard.transforms.unicode import nfc
 
 _DERIVED = re.compile(r"(utt|spk|reco)2\w+|(feats|cmvn|vad)\.scp|frame_shift")
 _ARCHIVE_OFFSET = re.compile(r"\.ark:\d+$")
@@ -94,7 +95,7 @@ class _DataFolder:
         unused = set(self._recordings)
         for number, key, rest in self._entries("segments"):
             recording, *fields = rest.split() or [""]
-            unused.discard(recording := names.nfc(recording))
+            unused.discard(recording := nfc(recording))
             if recording in self._recordings:
                 row = self._recording_row(key, recording, f"{self._root.place}segments:{number}")
                 yield _cut(row, fields)
@@ -184,7 +185,7 @@ def _rows(source: Source) -> Iterator[Row]:
         root.pass_over(lambda name: _DERIVED.fullmatch(name) is not None)
         named = len(source.roots) > 1 or names.is_subset(root.name.replace("_", "-"))
         for row in _DataFolder(root, source).rows():
-            row.split = names.nfc(root.name) if named else ""
+            row.split = nfc(root.name) if named else ""
             yield row
 
 

@@ -10,9 +10,9 @@ from soundshard.transforms import storage
 from soundshard.transforms.drops import Drop, rejected
 from soundshard.transforms.row import Row
 from soundshard.transforms.sources.corpus import SourceOptions
-from soundshard.transforms.sources.folders.names import nfc
 from soundshard.transforms.sources.folders.tree import File, Folder, NameTest
 from soundshard.transforms.sources.lines import read_lines
+from soundshard.transforms.unicode import nfc
 
 _HEAD_BYTES = 2**14
 

@@ -13,6 +13,7 @@ from soundshard.transforms.sources.folders.layout import (
 )
 from soundshard.transforms.sources.folders.transcripts import Utterance
 from soundshard.transforms.sources.folders.tree import File, Folder, audio_by_stem
+from soundshard.transforms.unicode import nfc
 
 _METADATA = "metadata.csv"
 
@@ -23,8 +24,8 @@ def _is_root(folder: Folder) -> bool:
     if metadata is None or wavs is None:
         return False
     lines = head(metadata).splitlines()
-    keys = {names.nfc(line.partition("|")[0].strip()) for line in lines if "|" in line}
-    return any(names.nfc(names.stem(name)) in keys for name in wavs.names)
+    keys = {nfc(line.partition("|")[0].strip()) for line in lines if "|" in line}
+    return any(nfc(names.stem(name)) in keys for name in wavs.names)
 
 
 def _utterances(file: File, source: Source, malformed: list[Row]) -> Iterator[Utterance]:
@@ -32,7 +33,7 @@ def _utterances(file: File, source: Source, malformed: list[Row]) -> Iterator[Ut
         key, *texts = (cell.strip() for cell in line.split("|"))
         if key and texts and not any(texts[2:]):
             text = next(filter(None, reversed(texts)), "")
-            yield Utterance(names.nfc(key), text, f"{file.place}:{number}")
+            yield Utterance(nfc(key), text, f"{file.place}:{number}")
         else:
             message = "The line is not id|text or id|text|normalised text. Mend it."
             malformed.append(malformed_row(file, number, message))

@@ -1,7 +1,6 @@
 """What the name of a file or folder says about it."""
 
 import re
-import unicodedata
 
 from soundshard.transforms.arrays import containers
 
@@ -19,10 +18,6 @@ _PAPERWORK = re.compile(
 _SPLITS = "train|training|dev|val|valid|validation|test|testing|eval|evaluation"
 _SPLIT = re.compile(_SPLITS, re.I)
 _SUBSET = re.compile(rf"({_SPLITS})(-.+)?", re.I)
-
-
-def nfc(text: str) -> str:
-    return text if text.isascii() else unicodedata.normalize("NFC", text)
 
 
 def suffix(name: str) -> str:

@@ -12,8 +12,9 @@ from soundshard.transforms.sources.folders.layout import (
     file_row,
     listed_row,
 )
-from soundshard.transforms.sources.folders.names import is_audio, is_split, nfc
+from soundshard.transforms.sources.folders.names import is_audio, is_split
 from soundshard.transforms.sources.folders.tree import Folder
+from soundshard.transforms.unicode import nfc
 
 # A clip in both lists goes to the earlier, so that a test set stays whole.
 _LISTS = {"test": "testing_list.txt", "val": "validation_list.txt"}

@@ -10,9 +10,9 @@ from soundshard.transforms.drops import DropError, reject, rejected
 from soundshard.transforms.row import Row
 from soundshard.transforms.sources.corpus import SourceOptions
 from soundshard.transforms.sources.folders.layout import Source, file_row, missing_row
-from soundshard.transforms.sources.folders.names import nfc
 from soundshard.transforms.sources.folders.tree import File
 from soundshard.transforms.storage.ahead import map_ahead
+from soundshard.transforms.unicode import nfc
 
 _THREADS = 32
 

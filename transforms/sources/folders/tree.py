@@ -6,8 +6,9 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-from soundshard.transforms.sources.folders.names import is_audio, nfc, stem
+from soundshard.transforms.sources.folders.names import is_audio, stem
 from soundshard.transforms.storage import Entry
+from soundshard.transforms.unicode import nfc
 
 NameTest = Callable[[str], bool]
 

@@ -10,6 +10,7 @@ from soundshard.transforms.sources.folders.layout import Contents, Layout, Sourc
 from soundshard.transforms.sources.folders.text_files import is_transcript
 from soundshard.transforms.sources.folders.transcripts import Utterance
 from soundshard.transforms.sources.folders.tree import File, Folder, audio_by_stem
+from soundshard.transforms.unicode import nfc
 
 _AUDIO_FOLDERS = ("wav", "flac")
 _PROMPTS = ("etc/PROMPTS", "etc/prompts-original", "etc/prompts.txt")
@@ -54,7 +55,7 @@ def _paired(submission: Folder, source: Source) -> Iterator[Row]:
     folders = _audio_folders(submission)
     audio = audio_by_stem(*folders)
     txt = submission.folders.get("txt")
-    texts = {names.nfc(names.stem(f.name)): f for f in txt.files(is_transcript)} if txt else {}
+    texts = {nfc(names.stem(f.name)): f for f in txt.files(is_transcript)} if txt else {}
     unreadable = None
     try:
         utterances = [u for u in _prompts(submission, source) if u.key not in texts]
@@ -75,7 +76,7 @@ def _paired(submission: Folder, source: Source) -> Iterator[Row]:
 def _submission_rows(submission: Folder, source: Source) -> list[Row]:
     if etc := submission.folders.get("etc"):
         etc.pass_over()
-    name = names.nfc(submission.name)
+    name = nfc(submission.name)
     split = next(filter(names.is_split, submission.path.split("/")[:-3:-1]), "")
     user = match[1] if (match := _SUBMISSION.fullmatch(name)) else None
     rows = list(_paired(submission, source))

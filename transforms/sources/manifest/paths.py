@@ -9,9 +9,10 @@ from collections.abc import Sequence
 from soundshard.configs.errors import printable, quoted
 from soundshard.transforms import storage
 from soundshard.transforms.drops import Drop, reject, rejected
-from soundshard.transforms.sources.files import FileFinder, nfc
+from soundshard.transforms.sources.files import FileFinder
 from soundshard.transforms.sources.manifest.table import AUDIO_NAME
 from soundshard.transforms.storage import Entry
+from soundshard.transforms.unicode import nfc
 
 _AUDIO_FOLDERS = ("clips", "wavs")  # where Common Voice and LJSpeech keep what they list
 _OMITTED_SUFFIXES = (".wav", ".mp3", ".flac")

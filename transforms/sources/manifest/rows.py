@@ -11,7 +11,7 @@ from soundshard.configs.errors import SoundshardError, printable, quoted
 from soundshard.transforms.drops import DropError, reject, rejected
 from soundshard.transforms.row import Row
 from soundshard.transforms.sources.corpus import SourceOptions
-from soundshard.transforms.sources.files import nfc, reject_invalid_name
+from soundshard.transforms.sources.files import reject_invalid_name
 from soundshard.transforms.sources.lines import file_name, read_lines
 from soundshard.transforms.sources.manifest.columns import (
     TIMES,
@@ -26,6 +26,7 @@ from soundshard.transforms.sources.manifest.paths import PathResolver, clean_pat
 from soundshard.transforms.sources.manifest.table import Record, Table, label_name, take_sample
 from soundshard.transforms.sources.manifest.times import TimeReader
 from soundshard.transforms.storage import StorageError
+from soundshard.transforms.unicode import nfc
 
 _CHANNEL = re.compile(r"(\d{1,4})(?:[.,]0+)?", re.ASCII)
 _ITEM = r"""'([^'\\]*+)'|"([^"\\]*+)\""""
@@ -156,8 +157,7 @@ class RowMaker:
 
 
 def _text(cell: Any) -> str:
-    text = (cell if type(cell) is str else as_text(cell)).strip()
-    return text if text.isascii() else nfc(text)
+    return nfc((cell if type(cell) is str else as_text(cell)).strip())
 
 
 def _name(cell: Any) -> str:

@@ -2,12 +2,13 @@
 
 import itertools
 import re
-import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import msgspec
+
+from soundshard.transforms.unicode import nfc
 
 # How far ahead a reader looks before it settles on a reading.
 SAMPLE_ROWS = 1000
@@ -22,7 +23,7 @@ AUDIO_NAME = re.compile(
 
 def label_name(text: str) -> str:
     """Labels that look the same are the same."""
-    return unicodedata.normalize("NFC", text.strip().replace("\xa0", " "))
+    return nfc(text.strip().replace("\xa0", " "))
 
 
 class Record(msgspec.Struct, gc=False):

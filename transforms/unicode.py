@@ -1,0 +1,8 @@
+"""macOS writes an accented letter as two characters, and most other systems as one."""
+
+import unicodedata
+
+
+def nfc(text: str) -> str:
+    """The composed form, in which names and transcripts are compared."""
+    return unicodedata.normalize("NFC", text)
