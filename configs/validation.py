@@ -187,9 +187,8 @@ def _complaint(node: Node, details: Sequence[Any]) -> str:
         return " needs a kind."
     if kind == "union_tag_invalid":
         tag, tags = context["tag"], context["expected_tags"].replace("'", "")
-        return (
-            f".kind is {quoted(tag)}, but should be one of {tags}.{closest(tag, tags.split(', '))}"
-        )
+        hint = closest(tag, tags.split(", "))
+        return f".kind is {quoted(tag)}, but should be one of {tags}.{hint}"
     if kind in ("value_error", "assertion_error"):
         return f": {printable(str(context['error'])).rstrip('.')}."
     if kind in ("model_type", "model_attributes_type", "dict_type"):
@@ -206,9 +205,8 @@ def _wish(message: str) -> str:
     if "byte" in message:
         return "a size such as 64MB"
     wish = message.removeprefix("Input should be ").partition(", unable")[0]
-    return (
-        wish.replace("a valid tuple", "a list").replace("a valid ", "a ").replace("a int", "an int")
-    )
+    wish = wish.replace("a valid tuple", "a list").replace("a valid int", "an int")
+    return wish.replace("a valid ", "a ")
 
 
 def _shown(node: Node) -> str:

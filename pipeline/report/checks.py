@@ -19,6 +19,7 @@ _EXAMPLES = 10
 _MOST_CHARACTERS = 40
 _SUBSAMPLINGS = (1, 2, 4)
 _FRAMES_PER_SECOND = 100  # assumed where records hold audio and no features
+_NONE_FOUND = tag("span", "none", class_="badge good")
 
 
 def checks(records: Records) -> Content:
@@ -102,10 +103,8 @@ def _verdict(
     title: str, rule: str, faulty: NDArray[np.bool_], details: Content, remark: str = ""
 ) -> Html:
     count = int(faulty.sum())
-    figure = (
-        f"{words.count(count, 'record')}, {words.share(count, len(faulty))}" if count else "none"
-    )
-    badge = tag("span", figure, class_="badge bad" if count else "badge good")
+    figure = f"{words.count(count, 'record')}, {words.share(count, len(faulty))}"
+    badge = tag("span", figure, class_="badge bad") if count else _NONE_FOUND
     heading = tag("h3", title, badge)
     return tag("div", heading, note(f"Counted where {rule}. {remark}"), details, class_="check")
 

@@ -34,11 +34,11 @@ def _by_reason(records: Records, name: str, rows_dropped: int) -> Content:
     ]
     # A failed run rewrites rejects.jsonl, and a row that was cut up may have several lines.
     summary = f"{words.count(rows_dropped, 'row')} when the dataset was built."
-    source = (
-        f"{name} has {words.count(len(lines), 'line')} now" if len(lines) != rows_dropped else ""
-    )
+    source = f"All are listed in {name}."
+    if len(lines) != rows_dropped:
+        source = f"{name} has {words.count(len(lines), 'line')} now."
     return [
-        note(f"{summary} {source or f'All are listed in {name}'}."),
+        note(f"{summary} {source}"),
         table(("Reason", "Count", "Examples"), rows, range(1, 2)),
     ]
 

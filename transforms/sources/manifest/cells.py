@@ -93,9 +93,8 @@ class CellReader:
             return None
         closing = _end_of(_UP_TO_CLOSING_QUOTE, line, opening + 1)
         text = line[opening + 1 : closing]
-        if (end := self._cell_end(line, closing)) is not None and not self._is_escaped(
-            line, closing
-        ):
+        end = self._cell_end(line, closing)
+        if end is not None and not self._is_escaped(line, closing):
             if self._dialect.keeps_quotes and '"' not in text:
                 return None
             return text.replace('""', '"'), line, end
@@ -111,9 +110,8 @@ class CellReader:
         if line[quote - 1] != "\\":
             return False
         following = line.find('"', quote + 1)
-        return following > 0 and not line[quote + 1 : following].rstrip(" ").endswith(
-            self._dialect.delimiter
-        )
+        between = line[quote + 1 : following].rstrip(" ")
+        return following > 0 and not between.endswith(self._dialect.delimiter)
 
     def _cell_end(self, line: str, closing: int) -> int | None:
         if not line.startswith('"', closing):

@@ -27,9 +27,8 @@ def read_parquet(path: str, name: str, options: SourceOptions, notes: list[str])
         header = tuple(file.schema_arrow.names)
     columns = assign(header, options, name)
     used = {i for i in (*columns.roles.values(), *columns.wanted.values()) if i is not None}
-    records = _records(
-        path, name, header, {header[index] for index in used}, options.limits.line_bytes
-    )
+    wanted = {header[index] for index in used}
+    records = _records(path, name, header, wanted, options.limits.line_bytes)
     return Table(kind="parquet", header=header, records=records, notes=notes)
 
 

@@ -99,9 +99,8 @@ class RowMaker:
         columns, values = self._columns_of(record.names), record.cells
         cells = {role: values[index] for role, index in columns.roles.items()}
         if record.problem:
-            row.path = (
-                self._paths.absolute(path) if (path := self._sampled(record).get("path")) else ""
-            )
+            if path := self._sampled(record).get("path"):
+                row.path = self._paths.absolute(path)
             raise reject("bad_row", record.problem)
         path = _path(cells.get("path"))
         entry = self._paths.find(path)
