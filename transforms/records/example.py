@@ -4,6 +4,7 @@ The protobuf library would copy each payload three times and take floats one by 
 message is a list of buffers, joined once, with its keys in the order given.
 """
 
+import functools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -14,7 +15,6 @@ Buffer = bytes | memoryview
 
 BYTES_LIST, FLOAT_LIST, INT64_LIST = 1, 2, 3
 TENSOR_TYPES = {"float32": 1, "int32": 3}
-_ONE_BYTE = [bytes([value]) for value in range(128)]
 
 
 class Message(NamedTuple):
@@ -89,7 +89,7 @@ def _packed(values: Message) -> Message:
 
 
 def _nest(field: int, inner: Message) -> Message:
-    lead = _ONE_BYTE[field << 3 | 2] + _varint(inner.size)
+    lead = _varint(field << 3 | 2) + _varint(inner.size)
     return Message(len(lead) + inner.size, [lead, *inner.pieces])
 
 
@@ -102,9 +102,8 @@ def _concatenate(messages: Iterable[Message]) -> Message:
     return Message(size, pieces)
 
 
+@functools.lru_cache(maxsize=4096)  # most lengths and token ids come again and again
 def _varint(value: int) -> bytes:
-    if value < 128:
-        return _ONE_BYTE[value]
     encoded = bytearray()
     while value >= 128:
         encoded.append(value & 127 | 128)

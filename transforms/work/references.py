@@ -4,6 +4,7 @@ import os
 from typing import Any
 
 import msgspec
+from isal import isal_zlib
 
 from soundshard.transforms.drops import Drop
 from soundshard.transforms.records.schema import Schema
@@ -42,12 +43,12 @@ class Spilled(msgspec.Struct):
     reused: bool = False
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # Beam pickles its elements, and pickling each Record takes far more time and memory.
-        return _decode_spilled, (msgspec.msgpack.encode(self),)
+        # Beam pickles its elements, and the local runner holds several copies of the result.
+        return _decode_spilled, (isal_zlib.compress(msgspec.msgpack.encode(self)),)
 
 
 def _decode_spilled(data: bytes) -> Spilled:
-    return msgspec.msgpack.decode(data, type=Spilled)
+    return msgspec.msgpack.decode(isal_zlib.decompress(data), type=Spilled)
 
 
 class Dropped(msgspec.Struct):

@@ -1,8 +1,10 @@
 """Audio, features or both, and whatever else the row has."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from soundshard.configs.recipe import Fit
 from soundshard.transforms.drops import reject
@@ -50,19 +52,15 @@ def _add_audio(record: RecordBuilder, content: Content) -> None:
 
 
 def _add_features(record: RecordBuilder, content: Content) -> None:
-    features = content.features()
+    features: NDArray[Any] = content.features()
     if content.recipe.output.features == "float16":
         if np.abs(features).max(initial=0) > np.finfo(np.float16).max:
             raise reject(
                 "non_finite", "The features overflow float16. Set output.features=float32."
             )
-        stored = features.astype(np.float16)
-        record.raw(
-            "features", stored, _declared(stored.shape, content.recipe.fit), "features_shape"
-        )
-    else:
-        shape = _declared(features.shape, content.recipe.fit)
-        record.raw("features", features, shape, "features_shape")
+        features = features.astype(np.float16)
+    shape = _declared(features.shape, content.recipe.fit)
+    record.raw("features", features, shape, "features_shape")
     record.shape("features_shape", features.shape)
 
 
