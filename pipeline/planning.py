@@ -94,7 +94,7 @@ def forecast(request: Request) -> Forecast:
         filtered=dict(survey.filtered),
         rejected=dict(Counter(line.reason for line in survey.rejects)),
         splits=splits,
-        work_bytes=round(sum(work_space(survey, s, one) for s, one in expected.items())),
+        work_bytes=round(sum(map(work_space, expected.values()))),
         seconds=round(_START_SECONDS + cpu_seconds / workers, 1),
         workers=workers,
     )

@@ -1,7 +1,6 @@
 """A dataset that an earlier run published, trusted only as far as it checks out."""
 
 import functools
-import hashlib
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,6 +19,7 @@ from soundshard.pipeline.dataset.model import (
 )
 from soundshard.transforms import storage
 from soundshard.transforms.storage.ahead import map_ahead
+from soundshard.transforms.storage.hashing import HashingReader
 
 
 @dataclass(frozen=True)
@@ -60,11 +60,8 @@ class Published:
 
 
 def sha256_of(path: str) -> str:
-    digest = hashlib.sha256()
     with storage.reader(path) as file:
-        while block := file.read(2**20):
-            digest.update(block)
-    return digest.hexdigest()
+        return HashingReader(file).finish()
 
 
 def published_in(folder: str) -> Published | None:

@@ -1,11 +1,9 @@
 """Read a whole dataset back and check it against what was published."""
 
-import hashlib
 import os
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import BinaryIO
 
 from soundshard.configs.errors import SoundshardError, listed, quoted
 from soundshard.configs.recipe import Compression
@@ -17,6 +15,7 @@ from soundshard.transforms import storage
 from soundshard.transforms.records import framing
 from soundshard.transforms.records.compression import decompressed
 from soundshard.transforms.storage.ahead import map_ahead
+from soundshard.transforms.storage.hashing import HashingReader
 
 
 @dataclass(frozen=True)
@@ -34,7 +33,7 @@ def verify(out: str | os.PathLike[str]) -> Verified:
     shards = [(s, split.compression) for split in dataset.splits.values() for s in split.shards]
 
     def check(item: tuple[Shard, Compression]) -> str | None:
-        return _shard_fault(folder, *item, expected.get(item[0].path))
+        return _shard_fault(folder, *item, expected.get(item[0].path, []))
 
     faults = [
         *map_ahead(check, shards, usable_cores() if storage.is_local(folder) else 8),
@@ -60,45 +59,29 @@ def _indexed_records(published: Published) -> dict[str, list[tuple[str, int]]]:
     return records
 
 
-class _Hashing:
-    def __init__(self, file: BinaryIO) -> None:
-        self._file = file
-        self.sha256 = hashlib.sha256()
-
-    def read(self, size: int, /) -> bytes:
-        data = self._file.read(size)
-        self.sha256.update(data)
-        return data
-
-
 def _shard_fault(
-    folder: str, shard: Shard, compression: Compression, expected: list[tuple[str, int]] | None
+    folder: str, shard: Shard, compression: Compression, expected: list[tuple[str, int]]
 ) -> str | None:
     count = 0
     try:
         with storage.reader(storage.join(folder, shard.path)) as file:
-            hashing = _Hashing(file)
+            hashing = HashingReader(file)
             for frame in framing.read_frames(decompressed(hashing, compression)):
-                if expected and count < len(expected) and frame.crc != expected[count][1]:
+                if count < len(expected) and frame.crc != expected[count][1]:
                     return (
                         f"{shard.path}: record {count:,} at byte {frame.offset:,} is not "
                         f"{quoted(expected[count][0])}, which the index has there."
                     )
                 count += 1
-            while hashing.read(2**20):
-                pass
+            sha256 = hashing.finish()
     except FileNotFoundError:
         return f"{shard.path} is missing."
     except framing.DamagedRecordError as error:
-        known = (
-            f" Its id is {quoted(expected[count][0])}."
-            if expected and count < len(expected)
-            else ""
-        )
+        known = f" Its id is {quoted(expected[count][0])}." if count < len(expected) else ""
         return f"{shard.path}: {error}.{known}"
     if count != shard.records:
         return f"{shard.path} holds {count:,} records, not {shard.records:,}."
-    if hashing.sha256.hexdigest() != shard.sha256:
+    if sha256 != shard.sha256:
         return f"{shard.path} does not have the SHA-256 that dataset.json gives."
     return None
 

@@ -189,7 +189,7 @@ def _warn_of_small_disk(
     free = shutil.disk_usage(job.work).free
     if free > _GREATEST_GROWTH * sum(survey.splits[split].source_bytes for split in splits):
         return
-    needed = sum(work_space(survey, split, sizer.estimate(split)) for split in splits)
+    needed = sum(work_space(sizer.estimate(split)) for split in splits)
     if needed > free:
         console.say(
             f"Warning: this run needs about {words.size(needed)} of work space, and {job.work} has "

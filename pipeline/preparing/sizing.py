@@ -8,7 +8,6 @@ from soundshard.configs.recipe import Recipe
 from soundshard.pipeline.dataset.remarks import fewer_shards
 from soundshard.pipeline.preparing.survey import Stratum, Survey, weight
 from soundshard.pipeline.preparing.trial import Setting, Trial, Yield
-from soundshard.pipeline.runners import runner_name
 from soundshard.transforms.row import Row
 
 SHARD_BYTES = 100_000_000
@@ -121,8 +120,6 @@ class Sizer:
         return result if isinstance(result, Yield) else Yield()
 
 
-def work_space(survey: Survey, split: str, expected: Yield) -> float:
-    """Bytes needed until the run ends: work files, shards, and on a cluster compressed copies."""
-    is_compressed = survey.recipes[split].output.compression != "none"
-    keeps_both = is_compressed and runner_name(survey.request.runner) != "local"
-    return expected.bytes * (3 if keeps_both else 2)
+def work_space(expected: Yield) -> float:
+    """The most bytes that a run needs until it ends: work files and shards."""
+    return 2 * expected.bytes

@@ -3,6 +3,7 @@
 import pytest
 
 from soundshard.pipeline import SoundshardError, build
+from soundshard.transforms.records.compression import Compressor
 from soundshard.transforms.steps import shuffle
 from tests.support import dataset_json, examples_by_id, jsonl, shard_bytes, snapshot, write_manifest
 
@@ -101,6 +102,16 @@ def test_a_record_that_is_not_written_exactly_once_stops_the_run(
 
     with pytest.raises(SoundshardError, match=message):
         build(corpus.manifest, out)
+    assert snapshot(out) == {}
+
+
+@pytest.mark.parametrize("order", [{}, {"seed": 1}])
+def test_a_shard_that_was_compressed_wrongly_is_not_published(corpus, out, monkeypatch, order):
+    pack = Compressor._pack
+    monkeypatch.setattr(Compressor, "_pack", lambda self, block: pack(self, block[:-1] + b"?"))
+
+    with pytest.raises(SoundshardError, match="fails its checksum just after it was written"):
+        build(corpus.manifest, out, overrides=["output.compression=gzip"], **order)
     assert snapshot(out) == {}
 
 

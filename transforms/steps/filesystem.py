@@ -1,7 +1,7 @@
 """Let Beam's own source and sink reach files through `storage`.
 
-They gain its kept clients, its retries and its all-or-nothing writes, and no longer take a `[`
-in a folder's name for a pattern.
+They gain its kept clients, its retries, its all-or-nothing writes and a faster deflate, and no
+longer take a `[` in a folder's name for a pattern.
 """
 
 import contextlib
@@ -11,9 +11,18 @@ from collections.abc import Iterator, Sequence
 from typing import Any, BinaryIO
 from urllib.parse import quote, unquote
 
-from apache_beam.io.filesystem import FileMetadata, FileSystem, MatchResult
+from apache_beam.io.filesystem import CompressionTypes, FileMetadata, FileSystem, MatchResult
 
+from soundshard.configs.recipe import Compression
 from soundshard.transforms import storage
+from soundshard.transforms.work.shards import create_shard
+
+COMPRESSION_TYPES: dict[Compression, str] = {
+    "none": CompressionTypes.UNCOMPRESSED,
+    "gzip": CompressionTypes.GZIP,
+    "zlib": CompressionTypes.DEFLATE,
+}
+DENSE_TYPE = "audio/flac"  # as a sink's MIME type, says that little in its files will shrink
 
 _PREFIX = "soundshard://"
 
@@ -30,14 +39,14 @@ def real_path(path: str) -> str:
 class _Writer:
     """Beam closes its writers by hand. One that is never closed leaves no file."""
 
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, compression: Compression, is_dense: bool) -> None:
         self._closing = contextlib.ExitStack()
-        self._file = self._closing.enter_context(storage.create(path))
+        self._write = self._closing.enter_context(create_shard(path, compression, is_dense))
         self.close = self._closing.close
 
     def write(self, data: bytes) -> None:
         try:
-            self._file.write(data)
+            self._write(data)
         except OSError:
             with self._closing:  # discards the file, and words the error
                 raise
@@ -79,7 +88,9 @@ class StorageFileSystem(FileSystem):
             yield FileMetadata(beam_path(entry.path), entry.size)
 
     def create(self, path: str, mime_type: Any = None, compression_type: Any = None) -> _Writer:
-        return _Writer(real_path(path))
+        names = {kind: name for name, kind in COMPRESSION_TYPES.items()}
+        compression = names.get(compression_type, "none")
+        return _Writer(real_path(path), compression, mime_type == DENSE_TYPE)
 
     def open(self, path: str, mime_type: Any = None, compression_type: Any = None) -> BinaryIO:
         return storage.reader(real_path(path))

@@ -4,17 +4,16 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import apache_beam as beam
-from apache_beam.io.filesystem import CompressionTypes
 from apache_beam.pvalue import AsIter, PCollection
 
-from soundshard.transforms.steps.filesystem import beam_path
+from soundshard.transforms.steps.filesystem import COMPRESSION_TYPES, DENSE_TYPE, beam_path
 from soundshard.transforms.steps.plumbing import JobTransform, Spread
 from soundshard.transforms.work import lanes, status
 from soundshard.transforms.work.fetch import Fetcher
 from soundshard.transforms.work.job import SHARDS_FOLDER, Job
 from soundshard.transforms.work.order import read_order
 from soundshard.transforms.work.seal import seal
-from soundshard.transforms.work.shards import write_shard
+from soundshard.transforms.work.shards import holds_only_flac, write_shard
 
 
 class WriteShards(JobTransform):
@@ -41,13 +40,16 @@ class _WriteToTFRecord(_Sink):
     def expand(self, places: PCollection) -> PCollection:
         job, split = self._job, self._split
         prefix = job.path(SHARDS_FOLDER, str(self._number), "shard")
-        count = job.plan.splits[split].shards
-        renamed = places | beam.io.WriteToTFRecord(
+        count, recipe = job.plan.splits[split].shards, job.recipe(split)
+        write = beam.io.WriteToTFRecord(
             beam_path(prefix),
             coder=_FetchingCoder(job),
             num_shards=count,
-            compression_type=CompressionTypes.UNCOMPRESSED,
+            compression_type=COMPRESSION_TYPES[recipe.output.compression],
         )
+        if holds_only_flac(recipe):
+            write._sink.mime_type = DENSE_TYPE
+        renamed = places | write
 
         def name_shards(_: bytes, _renamed: Iterable[str]) -> Iterator[Any]:
             # Retried, the sink would not name the shards that its first attempt had renamed.

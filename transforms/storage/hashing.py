@@ -1,0 +1,23 @@
+"""The SHA-256 of a file, taken in the pass that reads it."""
+
+import hashlib
+from typing import BinaryIO
+
+
+class HashingReader:
+    def __init__(self, file: BinaryIO) -> None:
+        self.size = 0
+        self._file = file
+        self._sha256 = hashlib.sha256()
+
+    def read(self, size: int, /) -> bytes:
+        data = self._file.read(size)
+        self.size += len(data)
+        self._sha256.update(data)
+        return data
+
+    def finish(self) -> str:
+        """Read what is left, and give the hash of the whole file."""
+        while self.read(2**20):
+            pass
+        return self._sha256.hexdigest()
