@@ -141,3 +141,9 @@ def test_a_missing_library_names_the_extra(pair, monkeypatch):
     monkeypatch.setitem(sys.modules, "tokenizers", None)
     with pytest.raises(MissingExtraError, match=r"\[text\]"):
         of_file(pair)
+
+
+def test_a_library_with_another_interface_is_not_blamed_on_the_vocabulary(pair, monkeypatch):
+    monkeypatch.setattr("tokenizers.__version__", "1.0.0")
+    with pytest.raises(MissingExtraError, match=r"tokenizers 1\.0\.0, and needs the text extra"):
+        of_file(pair)

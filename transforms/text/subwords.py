@@ -109,6 +109,10 @@ def _replaced(ids: list[int], old: int, new: list[int]) -> list[int]:
 
 def _import(name: str) -> Any:
     try:
-        return importlib.import_module(name)
+        library = importlib.import_module(name)
     except ImportError:
         raise MissingExtraError("A subword vocabulary", "text") from None
+    if name == "tokenizers" and not library.__version__.startswith("0."):
+        purpose = f"A subword vocabulary cannot be read with tokenizers {library.__version__}, and"
+        raise MissingExtraError(purpose, "text")
+    return library
