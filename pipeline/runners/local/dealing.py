@@ -7,10 +7,10 @@ import itertools
 import threading
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Generic, TypeVar
 
 from apache_beam.runners.portability.fn_api_runner import execution, fn_runner
+from apache_beam.utils.thread_pool_executor import shared_unbounded_instance
 
 _MOST_TASKS = 2**16  # beyond this, a task holds several keys
 
@@ -67,8 +67,8 @@ class _Dealer(fn_runner.ParallelBundleManager):
                 for bundle in shares.bundles(worker)
             ]
 
-        with ThreadPoolExecutor(stage.num_workers) as threads:
-            first, *_ = itertools.chain(*threads.map(work, range(stage.num_workers)))
+        threads = shared_unbounded_instance()  # daemons: a dead worker cannot hold up our exit
+        first, *_ = itertools.chain(*threads.map(work, range(stage.num_workers)))
         return first  # the results differ only in their metrics, which nothing reads
 
 
