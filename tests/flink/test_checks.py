@@ -1,7 +1,9 @@
 """What is refused before any cluster starts."""
 
+import contextlib
 import http.server
 import json
+import socket
 import threading
 import zipfile
 
@@ -134,3 +136,13 @@ def test_a_job_is_alive_until_it_has_ended(answering, name, state, is_alive):
 def test_a_job_on_a_silent_cluster_is_not_taken_for_dead():
     with pytest.raises(SoundshardError, match=r"may still be building.*claim\.json"):
         FlinkRunner.is_alive({"master": f"127.0.0.1:{free_ports(1)[0]}", "job": "ours"})
+
+
+def test_a_cluster_s_ports_are_free_and_none_that_the_system_would_hand_out():
+    with contextlib.ExitStack() as stack:
+        ports = free_ports(50)
+        for port in ports:
+            stack.enter_context(socket.create_server(("127.0.0.1", port)))
+        handed_out = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in ports]
+
+        assert max(ports) < min(server.getsockname()[1] for server in handed_out)

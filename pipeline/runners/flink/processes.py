@@ -1,6 +1,8 @@
 """Child processes that cannot outlive this one."""
 
 import contextlib
+import itertools
+import random
 import shutil
 import socket
 import subprocess
@@ -16,6 +18,8 @@ T = TypeVar("T")
 
 POLL_SECONDS = 0.25
 _START_SECONDS = 300
+# Below those that the system hands out, or one could be taken before a JVM has bound it.
+_PORTS = range(20_000, 30_000)
 
 # The read returns when this process closes the pipe or dies, however it dies.
 _WATCHDOG = 'read _; kill -s KILL -- "-$1"; rm -rf "$2" || { sleep 1; rm -rf "$2"; }'
@@ -94,6 +98,11 @@ class ProcessGroup:
 
 
 def free_ports(count: int) -> list[int]:
-    with contextlib.ExitStack() as stack:
-        held = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
-        return [server.getsockname()[1] for server in held]
+    free = filter(_is_free, random.SystemRandom().sample(_PORTS, len(_PORTS)))
+    return list(itertools.islice(free, count))
+
+
+def _is_free(port: int) -> bool:
+    with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
+        return True
+    return False
