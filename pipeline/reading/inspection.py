@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from soundshard.configs.errors import SoundshardError, UsageError, quoted
-from soundshard.pipeline import words
 from soundshard.pipeline.dataset.model import DATASET
 from soundshard.pipeline.reading import describe, foreign, media
 from soundshard.pipeline.reading.records import read
 from soundshard.pipeline.reading.specimen import Specimen, specimen_of
+from soundshard.pipeline.words import count
 from soundshard.transforms import storage
 
 
@@ -49,12 +49,7 @@ def _inspect_dataset(folder: str, choice: Choice) -> Iterator[str | Specimen]:
     if choice.is_overview:
         yield f"{folder}: recipe {records.dataset.recipe['name']}"
         yield from describe.table(
-            (
-                name,
-                words.count(s.records, "record"),
-                words.count(len(s.shards), "shard"),
-                s.compression,
-            )
+            (name, count(s.records, "record"), count(len(s.shards), "shard"), s.compression)
             for name, s in records.splits.items()
         )
         for names, schema in describe.distinct_schemas(records.splits):
@@ -85,7 +80,7 @@ def _inspect_file(path: str, choice: Choice) -> Iterator[str | Specimen]:
         if position + 1 >= first + choice.count and not choice.is_overview:
             return
     if choice.is_overview:
-        yield from ("", f"{words.count(total, 'record')}; every checksum is right.")
+        yield from ("", f"{count(total, 'record')}; every checksum is right.")
     elif first is None:
         raise SoundshardError(f"No record of {path} has the id {quoted(choice.id or '')}.")
     elif first >= total:

@@ -26,12 +26,11 @@ _MOST_SHARD_BARS = 128
 def headline(records: Records) -> Content:
     dataset, splits = records.dataset, records.splits.values()
     seconds = sum(split.seconds for split in splits)
+    shard_count = words.count(sum(len(split.shards) for split in splits), "shard")
     figures = {
         "records": f"{len(records):,}",
         "of audio": words.duration(seconds) if seconds else None,
-        f"in {words.count(sum(len(s.shards) for s in splits), 'shard')}": words.size(
-            _bytes(splits)
-        ),
+        f"in {shard_count}": words.size(_bytes(splits)),
         "rows filtered": f"{dataset.counts.filtered:,}",
         "rows rejected": f"{dataset.counts.rejected:,}",
     }

@@ -83,4 +83,6 @@ def test_a_function_that_cannot_be_called_is_refused_before_the_run(module, sour
 
 def test_records_are_reused_only_if_the_function_has_a_version():
     assert not is_reusable(settings("custom", function="m:f"))
-    assert is_reusable(settings("custom", function="m:f", version=2))
+    versioned = settings("custom", function="m:f", version=2)
+    assert is_reusable(versioned)
+    assert versioned.version == "2"

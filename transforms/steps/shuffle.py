@@ -68,5 +68,6 @@ class _SortFn(beam.DoFn):
         if len(ledger.rejected_rows()) > job.plan.max_rejects:
             references = []  # publishing will refuse, so writing shards would be wasted
         order = save_order(job, split, references)
-        for number in range(len(order.shards())) if job.is_repeatable(split) else order.in_turn():
+        numbers = range(len(order.shards())) if job.is_repeatable(split) else order.in_turn()
+        for number in numbers:
             yield TaggedOutput(self._tags[split], (order.name, number))

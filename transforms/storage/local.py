@@ -13,7 +13,7 @@ from soundshard.transforms.storage.ahead import map_ahead
 from soundshard.transforms.storage.base import Entry, Listing, StorageError
 
 _ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG)
-_WRITTEN_AT_ONCE = 2**20  # a third cheaper than 64 KiB: the system can then use larger pages
+_WRITTEN_AT_ONCE = 2**20  # for records of 32 kB, a third cheaper than 64 KiB
 
 
 class LocalStore:
