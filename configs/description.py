@@ -7,9 +7,9 @@ from typing import Self
 from pydantic import Field, model_validator
 
 from soundshard.configs.document import parse_document
-from soundshard.configs.errors import UsageError, listed
 from soundshard.configs.section import Section
-from soundshard.configs.validation import validate
+from soundshard.configs.textfile import decode_text
+from soundshard.configs.validation import refusal, validate
 
 _SHIPPED = {path.stem: path for path in sorted(Path(__file__).with_name("corpora").glob("*.yaml"))}
 SHIPPED_NAMES = tuple(_SHIPPED)
@@ -43,14 +43,15 @@ class Description(Section):
         return self
 
 
-def parse_description(text: str, name: str) -> Description:
+def parse_description(data: bytes, name: str) -> Description:
     problems: list[str] = []
-    description = validate(parse_document(text, name, 8, problems), problems, Description)
+    tree = parse_document(decode_text(data, name), name, 8, problems)
+    description = validate(tree, problems, Description)
     if problems or description is None:
-        raise UsageError(f"{name} is not a usable description of a corpus:\n{listed(problems)}")
+        raise refusal(name, problems)
     return description
 
 
 @functools.cache
-def shipped_description(name: str) -> Description:
-    return parse_description(_SHIPPED[name].read_text(encoding="utf-8"), name)
+def shipped_descriptions() -> dict[str, Description]:
+    return {name: parse_description(path.read_bytes(), name) for name, path in _SHIPPED.items()}

@@ -4,10 +4,12 @@ No scalar is given a type here. YAML's guesses turn `no` into false and `007` in
 `1e-5` as text; only the key that takes a value knows what it should be.
 """
 
+import itertools
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import yaml
@@ -15,7 +17,9 @@ import yaml
 from soundshard.configs.errors import UsageError, printable, quoted
 
 MAX_DEPTH = 200  # whatever the recipe says: Python's stack is finite
-_MAX_ALIASED_VALUES = 100_000
+_MAX_ALIASED = 100_000
+_TOO_DEEP = "values are nested deeper than limits.recipe_depth allows."
+_PLAIN_TAG = re.compile(r"tag:yaml.org,2002:(str|int|float|bool|null)")
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _INDENT = re.compile(r"^[ \t\xa0]++(?=[^\s#])", re.MULTILINE)
 _JSON_COMMENT = re.compile(r"^([ \t]*)//(?= |$)", re.MULTILINE)
@@ -36,166 +40,115 @@ class Node(NamedTuple):
     def entries(self) -> "dict[str, Node]":
         return self.value if isinstance(self.value, dict) else {}
 
-    def at(self, *keys: str) -> "Node | None":
-        node = self
-        for key in keys:
-            if key not in node.entries:
-                return None
-            node = node.entries[key]
-        return node
+    def at(self, key: str, *deeper: str) -> "Node | None":
+        node = self.entries.get(key)
+        return node.at(*deeper) if node and deeper else node
+
+    def updated(self, /, **entries: "Node | None") -> "Node":
+        """With these keys set, or taken out where they are given None."""
+        return self._replace(value={k: v for k, v in (self.entries | entries).items() if v})
 
 
 def parse_document(text: str, name: str, max_depth: int, problems: list[str]) -> Node:
     """Mistakes that leave the rest readable are added to `problems`; the others are raised."""
     try:
-        events = yaml.parse(_mended(text), Loader=_LOADER)
-        return _TreeBuilder(events, name, min(max_depth, MAX_DEPTH), problems).document()
+        return _tree(text, lambda line: f"{name}:{line}", max_depth, problems)
     except yaml.YAMLError as error:
         if "nesting depth" in str(error):  # libyaml reads ahead, and has a limit of its own
-            raise _too_deep(name) from None
+            raise UsageError(f"{name}: {_TOO_DEEP}") from None
         try:  # YAML lacks JSON's escapes for surrogate pairs
             return from_python(json.loads(text), name, max_depth)
         except (ValueError, RecursionError):
             raise UsageError(_syntax_problem(error, text, name)) from None
 
 
+def parse_value(text: str, place: str) -> Node | None:
+    """YAML that was typed on a command line, if that is what the text is."""
+    try:
+        return _tree(text, lambda _: place, MAX_DEPTH, [])
+    except (yaml.YAMLError, UsageError):
+        return None
+
+
 def from_python(value: Any, place: str, max_depth: int = MAX_DEPTH) -> Node:
     if isinstance(value, str | os.PathLike):
-        return Node(valid_unicode(os.fspath(value), place), place)
+        if (text := os.fspath(value)).encode(errors="replace").decode() != text:
+            raise UsageError(f"{place}: {quoted(text)} is not valid Unicode.")
+        return Node(text, place)
     if not isinstance(value, Mapping | list | tuple):
         return Node("null" if value is None else str(value), place, bare=True)
     if max_depth <= 0:
-        raise _too_deep(place)
-    left = min(max_depth, MAX_DEPTH) - 1
+        raise UsageError(f"{place}: {_TOO_DEEP}")
     if isinstance(value, Mapping):
-        keys = (valid_unicode(str(key), place) for key in value)
-        children = (from_python(child, place, left) for child in value.values())
+        keys = (str(from_python(str(key), place).value) for key in value)
+        children = (from_python(child, place, max_depth - 1) for child in value.values())
         return Node(dict(zip(keys, children, strict=True)), place)
-    return Node([from_python(item, place, left) for item in value], place)
+    return Node([from_python(item, place, max_depth - 1) for item in value], place)
 
 
-def valid_unicode(text: str, place: str) -> str:
-    if text.encode(errors="replace").decode() != text:
-        raise UsageError(f"{place}: {quoted(text)} is not valid Unicode.")
-    return text
-
-
-def relocated(node: Node, place: str) -> Node:
-    if isinstance(node.value, dict):
-        return Node({key: relocated(child, place) for key, child in node.value.items()}, place)
-    if isinstance(node.value, list):
-        return Node([relocated(item, place) for item in node.value], place)
-    return node._replace(place=place)
-
-
-class _TreeBuilder:
+def _tree(text: str, place_of: Callable[[int], str], max_depth: int, problems: list[str]) -> Node:
     """Works on the parser's events, because libyaml's own builder overflows the C stack."""
-
-    def __init__(self, events: Iterator[Any], name: str, max_depth: int, problems: list[str]):
-        self._events = events
-        self._name = name
-        self._max_depth = max_depth
-        self._problems = problems
-        self._anchors: dict[str, tuple[Node, int]] = {}  # with the count of values in each
-        self._written = 0
-        self._aliased = 0
-
-    def document(self) -> Node:
-        starts = (event for event in self._events if isinstance(event, yaml.NodeEvent))
-        roots = (self._node(event, depth=1) for event in starts)
-        filled = (root for root in roots if not root.is_null)
-        root = next(filled, Node({}, self._name))
-        if second := next(filled, None):
-            raise UsageError(f"{second.place}: a second document begins here. Remove the ---.")
-        return root
-
-    def _node(self, event: Any, depth: int) -> Node:
-        place = f"{self._name}:{event.start_mark.line + 1}"
-        if isinstance(event, yaml.AliasEvent):
-            return self._alias(event.anchor or "", place)
-        before = self._written + self._aliased
-        self._written += 1
-        if isinstance(event, yaml.ScalarEvent):
-            node = self._scalar(event, place)
-        elif depth > self._max_depth:
-            raise _too_deep(place)
-        elif isinstance(event, yaml.SequenceStartEvent):
-            node = Node(list(self._children(depth)), place)
-        else:
-            node = Node(self._mapping(self._children(depth)), place)
-        if event.anchor:
-            self._anchors[event.anchor] = node, self._written + self._aliased - before
-        return node
-
-    def _children(self, depth: int) -> Iterator[Node]:
-        while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
-            yield self._node(event, depth + 1)
-
-    def _scalar(self, event: yaml.ScalarEvent, place: str) -> Node:
-        bare = not event.style
-        if event.tag and not re.fullmatch(
-            r"tag:yaml.org,2002:(str|int|float|bool|null)", event.tag
-        ):
-            self._problems.append(f"{place}: text that begins with ! needs quotes.")
-        if bare and _IN_CURLY_QUOTES.fullmatch(event.value):
-            self._problems.append(
-                f'{place}: {quoted(event.value)} has curly quotes. Use straight ones: "like this".'
-            )
-        return Node(event.value, place, bare)
-
-    def _mapping(self, children: Iterator[Node]) -> dict[str, Node]:
-        entries: dict[str, Node] = {}
-        inherited: dict[str, Node] = {}
-        for key, node in zip(children, children, strict=True):
-            if not isinstance(key.value, str):
-                self._problems.append(f"{key.place}: text that begins with {{ or [ needs quotes.")
-            elif key.bare and key.value == "<<":
-                for parent in node.value if isinstance(node.value, list) else [node]:
-                    inherited = parent.entries | inherited
-            elif key.value in entries:
-                first = entries[key.value].place
-                self._problems.append(
-                    f"{key.place}: {quoted(key.value)} is given twice, first at {first}. Keep one."
-                )
-            else:
-                entries[key.value] = node._replace(place=key.place)
-        return inherited | entries
-
-    def _alias(self, anchor: str, place: str) -> Node:
-        if anchor not in self._anchors:
-            raise UsageError(
-                f"{place}: *{anchor} names no earlier anchor. If it is text, quote it."
-            )
-        node, size = self._anchors[anchor]
-        self._aliased += size
-        if self._aliased > _MAX_ALIASED_VALUES:
-            raise UsageError(f"{place}: aliases repeat more than {_MAX_ALIASED_VALUES:,} values.")
-        return node
-
-
-def _mended(text: str) -> str:
-    """YAML forbids tabs, but where nothing else indents a file their meaning is plain."""
     blanks = "".join(_INDENT.findall(text))
-    if "\t" not in blanks or not blanks.strip("\t"):
+    if "\t" not in blanks or not blanks.strip("\t"):  # YAML forbids tabs, but alone they are plain
         text = _INDENT.sub(lambda indent: indent[0].expandtabs(4).replace("\xa0", " "), text)
-    return _PASTED_SPACE.sub(r"\1 ", _JSON_COMMENT.sub(r"\1#", text))
+    events = yaml.parse(_PASTED_SPACE.sub(r"\1 ", _JSON_COMMENT.sub(r"\1#", text)), _LOADER)
+    anchors: dict[str, tuple[Node, int]] = {}  # with the count of values in each
+    counts = Counter[str]()
+
+    def build(event: Any, depth: int) -> Node:
+        place, before = place_of(event.start_mark.line + 1), counts.total()
+        if isinstance(event, yaml.AliasEvent):
+            if event.anchor not in anchors:
+                raise UsageError(f"{place}: *{event.anchor} names no anchor. Put it in quotes.")
+            counts["aliased"] += anchors[event.anchor][1]
+            if counts["aliased"] > _MAX_ALIASED:
+                raise UsageError(f"{place}: aliases repeat more than {_MAX_ALIASED:,} values.")
+            return anchors[event.anchor][0]
+        counts["written"] += 1
+        if isinstance(event, yaml.ScalarEvent):
+            node = Node(event.value, place, bare=not event.style)
+            if event.tag and not _PLAIN_TAG.fullmatch(event.tag):
+                problems.append(f"{place}: text that begins with ! needs quotes.")
+            if node.bare and _IN_CURLY_QUOTES.fullmatch(event.value):
+                problems.append(f"{place}: {quoted(event.value)} has curly quotes. Use \" or '.")
+        elif depth > max_depth:
+            raise UsageError(f"{place}: {_TOO_DEEP}")
+        else:
+            inside = itertools.takewhile(lambda it: isinstance(it, yaml.NodeEvent), events)
+            items = [build(child, depth + 1) for child in inside]
+            is_list = isinstance(event, yaml.SequenceStartEvent)
+            node = Node(items if is_list else _mapping(items, problems), place)
+        if event.anchor:
+            anchors[event.anchor] = node, counts.total() - before
+        return node
+
+    roots = (build(event, 1) for event in events if isinstance(event, yaml.NodeEvent))
+    filled = list(itertools.islice((root for root in roots if not root.is_null), 2))
+    if filled[1:]:
+        raise UsageError(f"{filled[1].place}: a second document begins here. Remove the ---.")
+    return filled[0] if filled else Node({}, place_of(1))
 
 
-def _too_deep(place: str) -> UsageError:
-    return UsageError(f"{place}: values are nested deeper than limits.recipe_depth allows.")
+def _mapping(items: list[Node], problems: list[str]) -> dict[str, Node]:
+    entries: dict[str, Node] = {}
+    inherited: dict[str, Node] = {}
+    for (key, place, is_bare), node in zip(items[::2], items[1::2], strict=True):
+        if not isinstance(key, str):
+            problems.append(f"{place}: text that begins with {{ or [ needs quotes.")
+        elif is_bare and key == "<<":
+            for parent in node.value if isinstance(node.value, list) else [node]:
+                inherited = parent.entries | inherited
+        elif first := entries.get(key):
+            problems.append(f"{place}: {quoted(key)} is given twice, first at {first.place}.")
+        else:
+            entries[key] = node._replace(place=place)
+    return inherited | entries
 
 
 def _syntax_problem(error: yaml.YAMLError, text: str, name: str) -> str:
     if not isinstance(error, yaml.MarkedYAMLError) or not error.problem_mark:
         return f"{name} is not valid YAML or JSON: {printable(str(error).splitlines()[0])}."
-    lines = text.rstrip("\n").split("\n")
-    number = min(error.problem_mark.line + 1, len(lines))
-    line = lines[number - 1]
-    if "\t" in line:
-        remedy = "Indent with spaces, not tabs."
-    elif re.search("[\u2018\u2019\u201c\u201d]", line):
-        remedy = "Use straight quotes, not curly ones."
-    else:
-        remedy = "Check indentation and brackets, and quote text that has any of : , { [ * #."
-    cause = printable(error.problem or "")
-    return f"{name}:{number}: {quoted(line.strip())} is not valid YAML or JSON ({cause}). {remedy}"
+    lines = text.rstrip("\n").split("\n")[: error.problem_mark.line + 1]
+    remedy = "Indent with spaces, not tabs. Put straight quotes around text that has : , { [ * #."
+    problem = f"is not valid YAML or JSON ({printable(error.problem or '')})"
+    return f"{name}:{len(lines)}: {quoted(lines[-1].strip())} {problem}. {remedy}"

@@ -4,33 +4,25 @@ import fnmatch
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from soundshard.configs.document import (
-    MAX_DEPTH,
-    Node,
-    from_python,
-    parse_document,
-    relocated,
-    valid_unicode,
-)
-from soundshard.configs.errors import UsageError, quoted
+from soundshard.configs.document import MAX_DEPTH, Node, from_python, parse_value
+from soundshard.configs.errors import quoted
 from soundshard.configs.recipe import Recipe
 
 
 def overlay(base: Node, top: Node) -> Node:
     """Merge deeply, except that settings for one kind of features mean nothing to another."""
-    old, new = base.at("features", "kind"), top.at("features", "kind")
-    if old and new and str(old.value).lower() != str(new.value).lower():
-        base = without(_unset_in_splits(base, Node({"features": new}, new.place)), "features")
+    if _other_features(base, top):
+        base = unset_in_splits(base, Node({"features": Node("", "")}, "")).updated(features=None)
     return _merge(base, top)
 
 
-def overlay_everywhere(base: Node, top: Node) -> Node:
-    """As `overlay`, and what `top` sets also holds in the splits that `base` sets otherwise."""
-    return overlay(_unset_in_splits(base, top), top)
-
-
-def without(node: Node, *keys: str) -> Node:
-    return node._replace(value={k: v for k, v in node.entries.items() if k not in keys})
+def unset_in_splits(recipe: Node, unwanted: Node) -> Node:
+    """The recipe with the keys of `unwanted` taken out of each of its splits."""
+    splits = recipe.at("splits")
+    if not splits or not splits.entries:
+        return recipe
+    entries = {name: _subtract(entry, unwanted) for name, entry in splits.entries.items()}
+    return recipe.updated(splits=splits._replace(value=entries))
 
 
 def matching(patterns: Iterable[str], split: str) -> list[str]:
@@ -41,35 +33,24 @@ def matching(patterns: Iterable[str], split: str) -> list[str]:
 
 def parse_overrides(overrides: Sequence[str] | Mapping[str, Any], problems: list[str]) -> Node:
     """All of --set as one layer, so that only repeats of one key depend on the order."""
-    if isinstance(overrides, Mapping):
-        settings = [(k, from_python(v, f"--set {quoted(k)}")) for k, v in overrides.items()]
-    else:
-        settings = []
-        for override in [overrides] if isinstance(overrides, str) else overrides:
-            key, equals, text = override.partition("=")
-            place = f"--set {quoted(override)}"
-            if equals and key.strip():
-                settings.append((key, _override_value(text, place)))
-            else:
-                problems.append(f"{place}: write KEY=VALUE, such as audio.sample_rate=8000.")
     layer = Node({}, "--set")
-    for key, node in settings:
-        for name in reversed(_key_path(valid_unicode(key.strip(), node.place))):
-            node = Node({name: node}, node.place)
+    for override in [overrides] if isinstance(overrides, str) else overrides:
+        place = f"--set {quoted(override)}"
+        from_python(override, place)  # refuses what is not Unicode
+        key, equals, text = override.partition("=")
+        if isinstance(overrides, Mapping):
+            key, node = override, from_python(overrides[override], place)
+        elif equals and key.strip():  # text as it stands, unless plainly a mapping or in quotes
+            is_mapping = text.startswith("{") and (": " in text or '":' in text or text == "{}")
+            is_yaml = is_mapping or (len(text) > 1 and text[0] == text[-1] and text[0] in "'\"")
+            node = (is_yaml and parse_value(text, place)) or Node(text, place, bare=True)
+        else:
+            problems.append(f"{place}: write KEY=VALUE, such as audio.sample_rate=8000.")
+            continue
+        for name in reversed(_key_path(key.strip())):
+            node = Node({name: node}, place)
         layer = _merge(layer, node)
     return layer
-
-
-def _override_value(text: str, place: str) -> Node:
-    """Text as it stands, unless it is plainly a YAML mapping or in quotes."""
-    node = from_python(text, place)._replace(bare=True)
-    is_mapping = text.startswith("{") and (": " in text or '":' in text or text == "{}")
-    if is_mapping or (len(text) > 1 and text[0] == text[-1] and text[0] in "'\""):
-        try:
-            return relocated(parse_document(text, place, MAX_DEPTH, []), place)
-        except UsageError:
-            return node
-    return node
 
 
 def _key_path(key: str) -> list[str]:
@@ -77,50 +58,30 @@ def _key_path(key: str) -> list[str]:
     first, *rest = key.split(".", MAX_DEPTH)
     if first == "rename_splits" and rest:
         return [first, ".".join(rest)]
-    if first == "splits":
-        for end, name in enumerate(rest):
-            if end and name in Recipe.model_fields:
-                return [first, ".".join(rest[:end]), *rest[end:]]
+    ends = [end for end, name in enumerate(rest) if end and name in Recipe.model_fields]
+    if first == "splits" and ends:
+        return [first, ".".join(rest[: ends[0]]), *rest[ends[0] :]]
     return [first, *rest]
 
 
 def _merge(base: Node, top: Node) -> Node:
-    if not isinstance(base.value, dict):
-        return top
-    if top.bare and not top.value:  # a heading whose keys are all commented out
-        return base
-    if not isinstance(top.value, dict):
-        return top
-    merged = dict(base.value)
-    for key, node in top.value.items():
-        merged[key] = _merge(merged[key], node) if key in merged else node
-    return Node(merged, top.place)
-
-
-def _unset_in_splits(recipe: Node, unwanted: Node) -> Node:
-    """The recipe with the keys of `unwanted` taken out of each of its splits."""
-    splits = recipe.at("splits")
-    if not splits or not splits.entries:
-        return recipe
-    entries = {name: _subtract(entry, unwanted) for name, entry in splits.entries.items()}
-    return recipe._replace(value=recipe.entries | {"splits": splits._replace(value=entries)})
+    if isinstance(base.value, dict) and isinstance(top.value, dict):
+        merged = {k: _merge(base.value.get(k, Node("", "")), v) for k, v in top.value.items()}
+        return Node(base.value | merged, top.place)
+    is_bare_heading = top.bare and not top.value  # its keys are all commented out
+    return base if is_bare_heading and isinstance(base.value, dict) else top
 
 
 def _subtract(node: Node, unwanted: Node) -> Node:
-    if not isinstance(node.value, dict):
-        return node
-    kept = {}
-    for key, child in node.value.items():
-        other = unwanted.at(key)
-        if other is None:
-            kept[key] = child
-        elif isinstance(other.value, dict) and child.entries and not _other_kind(key, child, other):
-            rest = _subtract(child, other)
-            if rest.entries:
-                kept[key] = rest
-    return node._replace(value=kept)
+    if _other_features(node, unwanted):
+        node = node.updated(features=None)
+    for key in node.entries.keys() & unwanted.entries.keys():
+        other = unwanted.entries[key]
+        rest = _subtract(node.entries[key], other) if isinstance(other.value, dict) else other
+        node = node.updated(**{key: rest if rest.entries else None})
+    return node
 
 
-def _other_kind(key: str, one: Node, other: Node) -> bool:
-    first, second = one.at("kind"), other.at("kind")
-    return bool(key == "features" and first and second and first.value != second.value)
+def _other_features(one: Node, other: Node) -> bool:
+    first, second = one.at("features", "kind"), other.at("features", "kind")
+    return bool(first and second and str(first.value).lower() != str(second.value).lower())

@@ -18,6 +18,7 @@ _OPTIONAL = (
     "google.api_core",
     "google.auth",
     "google.cloud",
+    "pandas",
     "pymongo",
 )
 

@@ -9,11 +9,11 @@ from apache_beam.pvalue import AsList, PCollection
 
 from soundshard.configs.errors import UsageError
 from soundshard.pipeline.dataset.publish import publish
+from soundshard.transforms.steps.beam_io import write_to_tfrecord
 from soundshard.transforms.steps.clips import Decode, Encode, ExtractFeatures, PadOrTile
 from soundshard.transforms.steps.own_step import in_rows, looks_across_rows
 from soundshard.transforms.steps.rows import ReadCorpus
 from soundshard.transforms.steps.shuffle import Shuffle
-from soundshard.transforms.steps.sink import write_to_tfrecord
 from soundshard.transforms.work.job import Job
 
 

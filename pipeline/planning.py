@@ -1,6 +1,6 @@
 """Say what a clean build would give and take, from the rows and a sample of the audio."""
 
-import os
+import tempfile
 from collections import Counter
 
 import msgspec
@@ -10,7 +10,7 @@ from soundshard.pipeline.console import Console
 from soundshard.pipeline.cores import usable_cores
 from soundshard.pipeline.dataset import refusals
 from soundshard.pipeline.dataset.published import earlier_datasets, published_in
-from soundshard.pipeline.preparing.deciding import Decided, decide
+from soundshard.pipeline.preparing.prepare import Decided, decide
 from soundshard.pipeline.preparing.recipes import Recipes
 from soundshard.pipeline.preparing.sizing import Sizer, work_space
 from soundshard.pipeline.preparing.survey import Survey
@@ -104,12 +104,12 @@ def forecast(request: Request) -> Forecast:
     earlier = earlier_datasets(request, published_in(request.destination))
     base = earlier[-1] if earlier else None
     survey = Survey(request, Recipes(request), base, "plan", Console(request.quiet))
-    job = Job("plan", request.destination, request.work_folder)
+    runs = storage.children(request.work_folder).folders
     with (
-        open(os.devnull, "wb") as nowhere,
-        decide(survey, job, earlier, nowhere, nowhere) as decided,
+        tempfile.TemporaryDirectory(prefix="soundshard-") as scratch,
+        decide(survey, Job("plan", request.destination, scratch), earlier, runs) as decided,
     ):
-        is_rerun = bool(earlier or decided.catalog)
+        is_rerun = bool(earlier or decided.catalog.origins)
         rerun = _rerun(decided) if is_rerun else None
         sizer = Sizer(survey, decided.trial, known=lambda _: None)  # only decoding tells the time
         expected = {split: sizer.estimate(split) for split in survey.splits}

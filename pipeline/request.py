@@ -22,7 +22,7 @@ _SAMPLE = re.compile(r"(\d+\.?\d*|\.\d+) ?(%|h|hrs?|hours?|mins?|minutes?)", re.
 _STORAGE_FLAGS = re.compile(r"--(s3_\w+|project|no_auth|impersonate_service_account)(?:=(.*))?")
 
 
-class Source(NamedTuple):
+class NamedSource(NamedTuple):
     location: str
     split: str | None
 
@@ -97,10 +97,10 @@ class Request:
         name = f"soundshard-{xxhash.xxh3_64_hexdigest(os.fsencode(self.destination))}"
         return storage.join(storage.absolute(self.work_dir), name)
 
-    def named_sources(self) -> list[Source]:
+    def named_sources(self) -> list[NamedSource]:
         if isinstance(self.sources, Mapping):
             return [
-                Source(storage.absolute(location), split)
+                NamedSource(storage.absolute(location), split)
                 for split, locations in self.sources.items()
                 for location in _one_or_many(locations)
             ]
@@ -171,12 +171,12 @@ def _one_or_many(paths: Path | Sequence[Path]) -> Sequence[Path]:
     return [paths] if isinstance(paths, str | os.PathLike) else paths
 
 
-def _parse_source(source: Path) -> Source:
+def _parse_source(source: Path) -> NamedSource:
     """`SPLIT=PATH`, unless a file really has that name (`date=2026-01-01/clips.csv`)."""
     match = _NAMED_SOURCE.fullmatch(source) if isinstance(source, str) else None
     if match and not os.path.exists(source):
-        return Source(storage.absolute(match[2]), match[1])
-    return Source(storage.absolute(source), None)
+        return NamedSource(storage.absolute(match[2]), match[1])
+    return NamedSource(storage.absolute(source), None)
 
 
 _Arguments = ParamSpec("_Arguments")

@@ -1,5 +1,7 @@
 import os
 import subprocess
+import sys
+import types
 from pathlib import Path
 
 import pytest
@@ -18,6 +20,75 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
 )
 settings.load_profile("seeded")
+
+# These run only with --slow, or when their file or folder is named. Each area keeps quicker tests.
+SLOW = (
+    # Clusters, stores and installs
+    "tests/beam/test_same_shards.py::TestAnotherRelease",
+    "tests/dataflow/test_submission.py",
+    "tests/flink/test_cluster.py",
+    "tests/install/test_install.py::test_an_installed_package",
+    "tests/stores/test_builds.py",
+    "tests/stores/test_seaweedfs.py",
+    # Many builds, or builds that are cut off
+    "tests/archives/test_as_folders.py",
+    "tests/pipeline/test_local_runner.py",
+    "tests/pipeline/test_splits_and_plan.py",
+    "tests/reading/test_rebuilds.py",
+    "tests/reruns/test_append.py::test_after_any_nights",
+    "tests/reruns/test_commit.py",
+    "tests/reruns/test_freed_work.py",
+    "tests/reruns/test_interruptions.py",
+    "tests/reruns/test_no_needless_work.py",
+    "tests/reruns/test_reuse.py",
+    # Whole corpora, training, and references that are slow to start
+    "tests/cleaning/test_leaks.py",
+    "tests/docs/test_guides.py::test_each_fold",
+    "tests/docs/test_guides.py::test_fine_tuning",
+    "tests/features/test_librosa_kinds.py",
+    "tests/pipeline/test_contents.py::test_log_mel_records_equal_librosas",
+    "tests/reading/test_example.py",
+    "tests/switching/test_any_source.py",
+    "tests/switching/test_golden.py",
+    "tests/switching/test_memory.py",
+    "tests/switching/test_readers.py",
+    "tests/switching/test_samplecnn_faults.py",
+    "tests/text/test_fine_tuning.py",
+)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--slow", action="store_true", help="run the slow tests too")
+
+
+def pytest_collection_modifyitems(config, items):
+    for item in items:
+        if item.path.name == "test_librosa_kinds.py":  # or each worker compiles librosa's kernels
+            item.add_marker(pytest.mark.xdist_group("librosa"))
+    if config.option.slow or config.option.file_or_dir:
+        return
+    quick, slow = [], []
+    for item in items:
+        (slow if item.nodeid.startswith(SLOW) else quick).append(item)
+    items[:] = quick
+    config.hook.pytest_deselected(items=slow)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _remember_signatures():
+    """Beam inspects the same methods 6,000 times in a build, which is 30% of a small one."""
+    if not (core := sys.modules.get("apache_beam.transforms.core")):
+        return
+    inspect, known = core.get_function_args_defaults, {}
+
+    def remembered(method):
+        if not isinstance(method, types.MethodType):
+            return inspect(method)
+        if method.__func__ not in known:
+            known[method.__func__] = inspect(method)
+        return tuple(map(list, known[method.__func__]))
+
+    core.get_function_args_defaults = remembered
 
 
 @pytest.fixture(scope="session")

@@ -12,7 +12,7 @@ from soundshard.transforms.row import Row
 Samples = NDArray[np.float32]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Audio:
     """Decoded sound: `samples` is (frames,) or (frames, channels), with full scale at ±1.
 
@@ -28,7 +28,7 @@ class Audio:
     unended: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Lineage:
     """Where a clip came from. A user's step passes it on untouched."""
 
@@ -36,6 +36,7 @@ class Lineage:
     seconds: float = 0.0  # before padding, tiling, cropping or segmenting
     digest: int = 0  # of the decoded samples, to find the same audio in two splits
     parts: int = 1  # how many clips the row was cut into
+    part: int = 0  # which of those this is
     decoded: Audio | None = None
     place: tuple[float, float] | None = None  # its start and end, in seconds into the row's file
     length: float = 0.0  # the seconds that our last stage gave it; any others are a step's doing

@@ -1,6 +1,6 @@
 """Turn a finished clip into the bytes of its records, and measure it for the index."""
 
-import itertools
+import math
 import string
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -43,15 +43,14 @@ class Encoder:
         self._layout = LAYOUTS[recipe.output.layout]
         self._targets = Targets(recipe, label_map, vocabulary)
         self._judge = judge(recipe)
-        self._row = -1
-        self._parts = itertools.count()
+        self._row, self._next_part = (-1, (0, 1)), 0
 
     def encode(self, clip: Clip) -> Encoded:
         row, recipe = clip.lineage.row, self._recipe
         if clip.lineage.drop:
             raise DropError(clip.lineage.drop)
-        if row.number != self._row:
-            self._row, self._parts = row.number, itertools.count()
+        if (row.number, row.share) != self._row:
+            self._row, self._next_part = (row.number, row.share), 0
         label_ids = self._targets.label_ids(clip.labels)
         text, tokens, unknown = self._targets.transcript(clip.text, row.tokens)
         content = Content(clip, recipe, self._targets.classes, label_ids, text, tokens)
@@ -74,7 +73,8 @@ class Encoder:
                     builder.text(column, value)
             content.check_size(builder.size())
             data = builder.serialize()
-            record.part = next(self._parts)
+            record.part = max(self._next_part, clip.lineage.part)  # a clip may give several
+            self._next_part = record.part + 1
             record.length, record.crc = len(data), framing.checksum(data)
             record.schema = xxhash.xxh3_64_intdigest(msgspec.msgpack.encode(builder.schema)) >> 1
             encoded.schemas[record.schema] = builder.schema
@@ -138,7 +138,7 @@ class Encoder:
         exact = audio.pcm16 if audio else None
         values, scale = (content.clip.samples, 1) if exact is None else (exact, 32768)
         peak = max(float(values.max()), -float(values.min())) / scale
-        if not np.isfinite(peak):
+        if not math.isfinite(peak):
             raise reject("non_finite", "The samples hold NaN or infinity.")
         if self._recipe.audio.normalize == "standard":  # full scale means nothing any more
             return peak, None

@@ -17,6 +17,11 @@ def check_recipe(recipe: Recipe, base: Recipe, has_step: bool) -> None:
         features.check(recipe.features, None if rate == "native" else rate)
 
 
+def stored_audio(recipe: Recipe) -> str | None:
+    """The form of a record's audio, in the layouts that have a choice or store FLAC."""
+    return {"standard": recipe.output.audio, "flac-labels": "flac"}.get(recipe.output.layout)
+
+
 def _problems(recipe: Recipe, base: Recipe, has_step: bool) -> Iterator[str]:
     output = recipe.output
     needs, layout = LAYOUTS[output.layout].needs, f"the {output.layout} layout"
@@ -30,7 +35,7 @@ def _problems(recipe: Recipe, base: Recipe, has_step: bool) -> Iterator[str]:
         yield f"{layout} holds token ids, so text.kind must be characters or subwords"
     if "segment_samples" in needs and not output.segment_samples:
         yield f"{layout} needs output.segment_samples"
-    audio = {"standard": output.audio, "flac-labels": "flac"}.get(output.layout)
+    audio = stored_audio(recipe)
     if audio == "none" and not recipe.features and not has_step:
         yield "with output.audio: none and no features, a record would hold no sound"
     if audio in ("int16", "flac") and recipe.audio.normalize == "standard":

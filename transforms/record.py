@@ -1,17 +1,23 @@
-"""What is known about a record without reading it."""
+"""What is known about a record without reading it: as an object, and as a row of the index."""
+
+from collections.abc import Sequence
+from typing import Any
 
 import msgspec
+import pyarrow as pa
+
+Table = Any  # pyarrow has no types
 
 
 class Record(msgspec.Struct, array_like=True, gc=False, kw_only=True):
     """Where a record lies, and what the index says about it."""
 
     id: str
-    fingerprint: str  # its row's
-    part: int = 0  # its place among that row's records
     offset: int = 0
     length: int
     crc: int
+    fingerprint: str  # its row's
+    part: int = 0  # orders that row's records
     schema: int  # a key into the schemas that go with it
     seconds: float
     frames: int | None
@@ -46,5 +52,32 @@ class Record(msgspec.Struct, array_like=True, gc=False, kw_only=True):
 
     # Of one run, and so not in the index.
     row: int = 0  # its row's number
-    parts: int = 0  # how many records that row has; 0 if some of its clips gave none
+    parts: int = 0  # how many records that row has if each of its clips gave one
     file: str = ""  # the file that `offset` is in
+
+
+_TYPES = {
+    str: pa.string(),
+    int: pa.int64(),
+    float: pa.float64(),
+    bool: pa.bool_(),
+    tuple[int, ...]: pa.list_(pa.field("element", pa.int64())),
+    tuple[str, ...]: pa.list_(pa.field("element", pa.string())),
+    dict[str, str]: pa.map_(pa.string(), pa.string()),
+}
+_TYPES |= {kind | None: arrow for kind, arrow in _TYPES.items()}  # type: ignore[misc]
+_NARROW = {"crc": pa.uint32(), **dict.fromkeys(("part", "channel", "source_rate"), pa.int32())}
+_FIELDS = [(f.name, _NARROW.get(f.name, _TYPES[f.type])) for f in msgspec.structs.fields(Record)]
+INDEXED = pa.schema(_FIELDS[:-3])
+
+
+def to_table(records: Sequence[Record]) -> Table:
+    *columns, _ = zip(*map(msgspec.structs.astuple, records), strict=True)
+    return pa.table(columns, schema=pa.schema(_FIELDS[:-1]))
+
+
+def to_records(table: Table) -> list[Record]:
+    columns = {name: table[name].to_pylist() for name in INDEXED.names}
+    columns["columns"] = [pairs and dict(pairs) for pairs in columns["columns"]]
+    rows = zip(*columns.values(), strict=True)
+    return [Record(**dict(zip(columns, values, strict=True))) for values in rows]

@@ -38,6 +38,7 @@ class Row(msgspec.Struct, omit_defaults=True, gc=False):
     file_hash: int | None = None
     reused: bool = False
     filtered_clips: tuple[tuple[str, Drop], ...] = ()  # of a reused row, by id
+    share: tuple[int, int] = (0, 1)  # which of how many workers that cut up its audio this one is
 
     @property
     def is_to_decode(self) -> bool:

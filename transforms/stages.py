@@ -1,5 +1,6 @@
 """What happens to one row, stage by stage, free of Beam. Any stage may raise DropError."""
 
+import itertools
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
@@ -38,27 +39,18 @@ class Stages:
 
     def decode(self, row: Row, data: bytes | None = None) -> Clip:
         """The row's audio, trimmed and levelled."""
-        clip = Clip(
-            id=row.id,
-            samples=None,
-            sample_rate=0,
-            labels=row.labels,
-            text=row.text,
-            speaker=row.speaker,
-            columns=row.columns or {},
-            lineage=Lineage(row),
-        )
         if row.container:
+            clip = _clip_of(Lineage(row), None, 0)
             clip.features, clip.arrays = load_arrays(row, self._recipe.limits, data)
             return clip
 
         settings = self._recipe.audio
-        audio = decode_unlevelled(row, settings, self._recipe.limits, data)
+        audio = original = decode_unlevelled(row, settings, self._recipe.limits, data)
         rate, start, shortfall = audio.sample_rate, row.offset or 0.0, None
-        clip.samples, clip.sample_rate, original = audio.samples, rate, audio
-        if clip.seconds >= (settings.first_seconds or float("inf")) and self._has_text(clip):
-            self._check_length(clip)
-            self._guard_text(clip)
+        seconds = len(audio.samples) / rate
+        if seconds >= (settings.first_seconds or float("inf")) and self._has_text(row.text):
+            self._check_length(seconds)
+            self._guard_text(row.text)
         if settings.trim:
             audible = silence.audible_range(audio.samples, rate, settings.silence_db)
             if audible is None:
@@ -66,38 +58,43 @@ class Stages:
             audio, start = Audio(audio.samples[slice(*audible)], rate), start + audible[0] / rate
         if self._levels and not self._cuts_at_pauses:  # where each piece is levelled instead
             shortfall = level(audio.samples, rate, settings)
-        clip.samples = audio.samples
-        clip.lineage = Lineage(
+        seconds = len(audio.samples) / rate
+        lineage = Lineage(
             row,
-            seconds=clip.seconds,
+            seconds=seconds,
             digest=_digest(audio),
             decoded=audio,
-            place=(start, start + clip.seconds),
-            length=clip.seconds,
+            place=(start, start + seconds),
+            length=seconds,
             source_rate=original.source_rate,
             unended=original.unended,
             loudness_shortfall=shortfall,
         )
-        return clip
+        return _clip_of(lineage, audio.samples, rate)
 
     def pad_or_tile(self, clip: Clip) -> Iterator[Clip]:
         """A copy at each speed, cut at its pauses, and then fitted."""
         if clip.samples is None:
             yield clip
             return
-        clip = replace(clip, lineage=current_lineage(clip))
+        if (lineage := current_lineage(clip)) is not clip.lineage:
+            clip = replace(clip, lineage=lineage)
         copies = (self._at_speed(clip, speed) for speed in self._recipe.augment.speed)
         pieces = [piece for copy in copies for piece in self._at_pauses(copy)]
         # A clip must know how many its row gives, so all are counted before the first is made.
         plans = [self._plan(piece) for piece in pieces]
-        parts = sum(plan.count if isinstance(plan, Fitted) else 1 for plan in plans)
-        for piece, plan in zip(pieces, plans, strict=True):
-            piece = replace(piece, lineage=replace(piece.lineage, parts=parts))
+        counts = (plan.count if isinstance(plan, Fitted) else 1 for plan in plans)
+        *firsts, parts = itertools.accumulate(counts, initial=0)
+        share, shares = clip.lineage.row.share
+        own = range(parts * share // shares, parts * (share + 1) // shares)
+        for piece, plan, first in zip(pieces, plans, firsts, strict=True):
+            if (piece.lineage.parts, piece.lineage.part) != (parts, first):
+                piece = replace(piece, lineage=replace(piece.lineage, parts=parts, part=first))
             if isinstance(plan, Fitted):
-                yield from self._windows(self._levelled(piece))
+                yield from self._windows(self._levelled(piece), own)
             elif parts == 1:
                 raise DropError(plan)
-            else:
+            elif first in own:
                 yield replace(piece, lineage=replace(piece.lineage, drop=plan))
 
     def extract_features(self, clip: Clip) -> Clip:
@@ -115,10 +112,12 @@ class Stages:
 
     def _at_pauses(self, clip: Clip) -> list[Clip]:
         samples, rate = _samples(clip), clip.sample_rate
-        longest = max(1, to_samples(self._recipe.fit.seconds or 0, rate))
-        if not self._cuts_at_pauses or len(samples) <= longest:
+        if not self._cuts_at_pauses:
             return [clip]
-        self._guard_text(clip)
+        longest = max(1, to_samples(self._recipe.fit.seconds or 0, rate))
+        if len(samples) <= longest:
+            return [clip]
+        self._guard_text(clip.text)
         found = speech.pieces(samples, rate, longest)
         if not found:
             raise filter_out("no_speech", f"No speech was found in its {clip.seconds:,.1f} s.")
@@ -128,12 +127,12 @@ class Stages:
     def _plan(self, clip: Clip) -> Fitted | Drop:
         try:
             # The encoder would find the same, but only after features, or a reject, of the clip.
-            self._check_length(clip)
+            self._check_length(clip.seconds)
             fitted = fit(_samples(clip), clip.sample_rate, self._recipe.fit)
         except DropError as error:
             return error.drop
         if fitted.alters_content:
-            self._guard_text(clip)
+            self._guard_text(clip.text)
         return fitted
 
     def _levelled(self, clip: Clip) -> Clip:
@@ -145,22 +144,23 @@ class Stages:
         lineage = replace(clip.lineage, loudness_shortfall=shortfall)
         return replace(clip, samples=samples, lineage=lineage)
 
-    def _windows(self, clip: Clip) -> Iterator[Clip]:
-        fitted = fit(_samples(clip), clip.sample_rate, self._recipe.fit)
-        for number, (start, samples) in enumerate(fitted):
+    def _windows(self, clip: Clip, own: range) -> Iterator[Clip]:
+        fitted, first = fit(_samples(clip), clip.sample_rate, self._recipe.fit), clip.lineage.part
+        for number in range(max(0, own.start - first), min(fitted.count, own.stop - first)):
+            start, samples = fitted.window(number)
             if self._cuts_at_pauses:
                 samples = spool.excerpt(samples, 0, len(samples))
-            yield _part(clip, f"#{number}" if fitted.count > 1 else "", start, samples)
+            yield _part(clip, f"#{number}" if fitted.count > 1 else "", start, samples, number)
 
-    def _check_length(self, clip: Clip) -> None:
-        if drop := judge_length(self._recipe.filter, clip.seconds):
+    def _check_length(self, seconds: float) -> None:
+        if drop := judge_length(self._recipe.filter, seconds):
             raise DropError(drop)
 
-    def _has_text(self, clip: Clip) -> bool:
-        return self._guards_text and bool(clip.text)
+    def _has_text(self, text: str | None) -> bool:
+        return self._guards_text and bool(text)
 
-    def _guard_text(self, clip: Clip) -> None:
-        if self._has_text(clip):
+    def _guard_text(self, text: str | None) -> None:
+        if self._has_text(text):
             raise reject(
                 "text_would_be_untrue",
                 "Cropping, segmenting or tiling this clip would make its transcript untrue. Pass "
@@ -168,19 +168,34 @@ class Stages:
             )
 
 
+def _clip_of(lineage: Lineage, samples: Samples | None, rate: int) -> Clip:
+    row = lineage.row
+    return Clip(
+        id=row.id,
+        samples=samples,
+        sample_rate=rate,
+        labels=row.labels,
+        text=row.text,
+        speaker=row.speaker,
+        columns=row.columns or {},
+        lineage=lineage,
+    )
+
+
 def _samples(clip: Clip) -> Samples:
     assert clip.samples is not None
     return clip.samples
 
 
-def _part(clip: Clip, suffix: str, start: int, samples: Samples) -> Clip:
+def _part(clip: Clip, suffix: str, start: int, samples: Samples, number: int = 0) -> Clip:
     """`samples` begin at `start` in the clip, and may be padded beyond its end."""
     if samples is clip.samples and not suffix:
         return clip
     place, step = clip.lineage.place, clip.lineage.speed / clip.sample_rate
     if place:
         place = place[0] + start * step, min(place[1], place[0] + (start + len(samples)) * step)
-    lineage = replace(clip.lineage, place=place, length=len(samples) / clip.sample_rate)
+    length, part = len(samples) / clip.sample_rate, clip.lineage.part + number
+    lineage = replace(clip.lineage, place=place, length=length, part=part)
     return replace(clip, id=clip.id + suffix, samples=samples, lineage=lineage)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from soundshard.configs.errors import SoundshardError, one_line
-from soundshard.pipeline.dataset.listings import Judged, Listing, filter_digest, listing_of
+from soundshard.pipeline.dataset.listings import DropList, Judged, filter_digest, listing_of
 from soundshard.pipeline.dataset.model import Counts
 from soundshard.transforms.drops import filtered
 from soundshard.transforms.records.schema import Schema
@@ -29,7 +29,7 @@ class Account:
     def __init__(self, job: Job, notes: Iterable[Note], is_written: NDArray[np.bool_]) -> None:
         self._job = job
         self.counts: dict[str, Counts] = defaultdict(Counts)  # by split
-        self.rejects, self.filtered = Listing(), Listing()
+        self.rejects, self.filtered = DropList(), DropList()
         self.schemas: dict[int, Schema] = {}
 
         has_drop, was_decoded, is_remade = np.zeros((3, job.plan.rows), bool)

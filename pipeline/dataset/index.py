@@ -13,9 +13,9 @@ import pyarrow.parquet as pq
 from soundshard.configs.errors import SoundshardError
 from soundshard.pipeline.dataset.model import INDEX, Dataset, read_dataset
 from soundshard.transforms import storage
+from soundshard.transforms.record import INDEXED, Table
 from soundshard.transforms.records.schema import Schema
 from soundshard.transforms.storage.intact import stamp_if_intact
-from soundshard.transforms.work.tables import INDEXED, Table
 
 _COLUMNS = INDEXED.insert(0, pa.field("split", pa.string())).insert(
     2, pa.field("shard", pa.string())

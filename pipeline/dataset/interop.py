@@ -1,4 +1,4 @@
-"""The small files with which other libraries open a dataset. docs/reading.md gives their limits."""
+"""The small files with which other libraries open a dataset. docs/export.md gives their limits."""
 
 import contextlib
 import json
@@ -8,9 +8,9 @@ from typing import Any
 
 from soundshard.configs.errors import SoundshardError
 from soundshard.pipeline.dataset.model import Split
+from soundshard.transforms.record import Table
 from soundshard.transforms.records import framing
 from soundshard.transforms.records.schema import Field, Schema, Shape, merge_keys
-from soundshard.transforms.work.tables import Table
 
 TFDS_INFO = "dataset_info.json"
 TFDS_FEATURES = "features.json"

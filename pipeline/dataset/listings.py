@@ -54,7 +54,7 @@ def filters_by_place(recipe: Recipe) -> bool:
     return any(word in (recipe.filter.where or "") for word in ("path", "source"))
 
 
-class Listing:
+class DropList:
     """Lines on their way into a file. Memory holds only their count, and a few examples."""
 
     def __init__(self, lines: Iterable[Listed] = ()) -> None:

@@ -15,17 +15,16 @@ import numpy as np
 from soundshard.configs.errors import SoundshardError, quoted
 from soundshard.pipeline.dataset import claim, commit, ownership, refusals
 from soundshard.pipeline.dataset.account import Account, total
-from soundshard.pipeline.dataset.assemble import assemble
+from soundshard.pipeline.dataset.assemble import Contents, assemble
 from soundshard.pipeline.dataset.model import Dataset, File, open_dataset
 from soundshard.pipeline.dataset.published import Published, published_in
-from soundshard.pipeline.dataset.splits import Contents
 from soundshard.transforms import storage
 from soundshard.transforms.storage.hashing import HashingReader
 from soundshard.transforms.storage.intact import stamp_if_intact
 from soundshard.transforms.work import blocks, notes, shards
 from soundshard.transforms.work.blocks import map_near, unique_name
 from soundshard.transforms.work.job import Job, Written
-from soundshard.transforms.work.order import Shards
+from soundshard.transforms.work.shuffle import Shards
 
 
 def publish(job: Job) -> None:
@@ -64,7 +63,7 @@ def _next_dataset(job: Job, current: Published | None) -> Dataset:
     if refusal := _refusal(job, account, current):
         refusals.refuse(job.out, refusal, account.rejects)
 
-    final = _all_shards(job, new, account)
+    final = _all_shards(job, new)
     with assemble(job, final, account, current) as (dataset, contents):
         names = [*(file.path for file in dataset.all_files()), *contents]
         ours = ownership.our_files(job.out, current)
@@ -103,9 +102,7 @@ def _refusal(job: Job, account: Account, current: Published | None) -> str | Non
     return None
 
 
-def _all_shards(
-    job: Job, new: Mapping[str, list[Written]], account: Account
-) -> dict[str, list[Written]]:
+def _all_shards(job: Job, new: Mapping[str, list[Written]]) -> dict[str, list[Written]]:
     """A shard that stays keeps its number. Readers count shards, so no number is left out."""
     final = dict(job.plan.kept_splits)
     for split, plan in job.plan.splits.items():

@@ -22,8 +22,10 @@ from soundshard.pipeline.dataset.model import (
 )
 from soundshard.pipeline.request import Request
 from soundshard.transforms import storage
+from soundshard.transforms.record import Table
 from soundshard.transforms.records.moments import Moments
 from soundshard.transforms.storage.intact import stamp_if_intact
+from soundshard.transforms.work.blocks import BlockFile
 from soundshard.transforms.work.job import Written
 
 
@@ -44,20 +46,38 @@ class Published:
         except SoundshardError:
             return None
 
-    def shards(self, split: str) -> list[Written]:
-        return [
-            Written(
-                split=split,
-                path=shard.location(self.folder),
-                records=shard.records,
-                bytes=shard.bytes,
-                sha256=shard.sha256,
-                contents=shard.contents,
-                moments=self._moments.get(shard.sha256),
-                stamp=shard.stamp,
-            )
-            for shard in (self.dataset.splits[split].shards if split in self.dataset.splits else ())
-        ]
+    @functools.cached_property
+    def shards(self) -> dict[str, list[Written]]:
+        path = self._intact(MOMENTS)
+        sums = msgspec.msgpack.decode(storage.read(path), type=dict[str, Moments]) if path else {}
+        return {
+            name: [
+                Written(
+                    split=name,
+                    path=shard.location(self.folder),
+                    compression=split.compression,
+                    records=shard.records,
+                    bytes=shard.bytes,
+                    sha256=shard.sha256,
+                    contents=shard.contents,
+                    moments=sums.get(shard.sha256),
+                    stamp=shard.stamp,
+                )
+                for shard in split.shards
+            ]
+            for name, split in self.dataset.splits.items()
+        }
+
+    def save_index(self, file: BlockFile) -> Iterator[tuple[Written, Table]]:
+        """Give each of `shards` its parts of the index."""
+        by_name = {}
+        for name, split in self.dataset.splits.items():
+            for listed, shard in zip(split.shards, self.shards[name], strict=True):
+                by_name[listed.path], shard.index = shard, []
+        for name, table in self.index.by_shard() if self.index else ():
+            if name in by_name:
+                by_name[name].index.append(file.save_table(table))
+                yield by_name[name], table
 
     def listed(self, name: str) -> Iterator[Listed]:
         is_unlisted = name == REJECTS and self.dataset.is_of_first_release
@@ -77,11 +97,6 @@ class Published:
                 )
             files[os.path.basename(name)] = storage.read(path)
         return files
-
-    @functools.cached_property
-    def _moments(self) -> dict[str, Moments]:
-        path = self._intact(MOMENTS)
-        return msgspec.msgpack.decode(storage.read(path), type=dict[str, Moments]) if path else {}
 
     def _intact(self, name: str) -> str | None:
         for file in self.dataset.files:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from typing import NoReturn
 
 from soundshard.configs.errors import SoundshardError, listed, one_line
-from soundshard.pipeline.dataset.listings import Listed, Listing
+from soundshard.pipeline.dataset.listings import DropList, Listed
 from soundshard.pipeline.dataset.model import DATASET, REJECTS, Dataset
 from soundshard.transforms import storage
 from soundshard.transforms.work.job import STATE_FOLDER
@@ -16,12 +16,12 @@ class NotPublishedError(SoundshardError):
     """The run was refused, and its rejects have been written."""
 
 
-def refuse(out: str, why: str, rejects: Listing) -> NoReturn:
+def refuse(out: str, why: str, rejects: DropList) -> NoReturn:
     write_rejects(out, rejects)
     raise NotPublishedError(f"Not published: {why}")
 
 
-def write_rejects(out: str, rejects: Listing) -> None:
+def write_rejects(out: str, rejects: DropList) -> None:
     with storage.create(_rejects_path(out)) as file:
         rejects.file.seek(0)
         shutil.copyfileobj(rejects.file, file)
@@ -37,7 +37,7 @@ def _rejects_path(out: str) -> str:
     return failed_rejects_path(out) if has_dataset else storage.join(out, REJECTS)
 
 
-def too_many_rejects(out: str, rejects: Listing, rows: int, decoded: bool) -> str:
+def too_many_rejects(out: str, rejects: DropList, rows: int, decoded: bool) -> str:
     return (
         f"{len(rejects):,} of {rows:,} rows were rejected ({by_reason(rejects.reasons)}); "
         f"{_examples(out, rejects)}\nMend them or pass --max-rejects {len(rejects)}; "
@@ -45,7 +45,7 @@ def too_many_rejects(out: str, rejects: Listing, rows: int, decoded: bool) -> st
     )
 
 
-def nothing_kept(out: str, rejects: Listing, filtered: Counter[str]) -> str:
+def nothing_kept(out: str, rejects: DropList, filtered: Counter[str]) -> str:
     if not rejects and not filtered:
         return "the sources have no rows."
     reasons = by_reason(filtered + rejects.reasons)
@@ -70,7 +70,7 @@ def by_reason(counts: Counter[str]) -> str:
     return ", ".join(f"{count:,} {reason}" for reason, count in counts.most_common())
 
 
-def _examples(out: str, rejects: Listing) -> str:
+def _examples(out: str, rejects: DropList) -> str:
     lines = [one_line(_describe(line)) for line in rejects.examples()]
     return f"see {_rejects_path(out)}.\n{listed(lines, len(rejects))}"
 

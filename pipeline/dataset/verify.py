@@ -15,11 +15,11 @@ from soundshard.pipeline.dataset.commit import current_stamp
 from soundshard.pipeline.dataset.model import DamagedDatasetError, Dataset, File, Shard
 from soundshard.pipeline.dataset.published import Published
 from soundshard.transforms import storage
+from soundshard.transforms.record import Table
 from soundshard.transforms.records import framing
 from soundshard.transforms.records.compression import decompressed
 from soundshard.transforms.storage.ahead import map_ahead
 from soundshard.transforms.storage.hashing import HashingReader
-from soundshard.transforms.work.tables import Table
 
 _ATTEMPTS = 4
 

@@ -7,7 +7,7 @@ from soundshard.configs.errors import SoundshardError, quoted
 from soundshard.pipeline.dataset.model import Split
 from soundshard.pipeline.reading import media
 from soundshard.pipeline.reading.frame import label_names
-from soundshard.pipeline.reading.specimen import sample_rate_of
+from soundshard.pipeline.reading.shown import sample_rate_of
 from soundshard.pipeline.reading.stored import Stored
 from soundshard.pipeline.reading.values import Values, parse_values
 from soundshard.transforms.records.parse import parse_example

@@ -92,7 +92,8 @@ def _derive_labels(gathered: Gathered, published: Mapping[str, int]) -> dict[str
         label_map.setdefault(name, max(label_map.values(), default=-1) + 1)
     label_map = derive_label_map([*gathered.labels, *own], label_map)
     gathered.warnings += doubts.renumbered(own, label_map)
-    gathered.warnings += doubts.doubtful_labels(gathered.labels.difference(gathered.classes, own))
+    typed = gathered.labels.difference(gathered.classes, own)
+    gathered.warnings += doubts.doubtful_labels(typed, published)
     return dict(sorted(label_map.items(), key=lambda entry: entry[1]))
 
 

@@ -4,10 +4,10 @@ import os
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 
 from soundshard.configs import layers
-from soundshard.configs.errors import UsageError, closest, quoted
+from soundshard.configs.errors import SoundshardError, UsageError, closest, quoted
 from soundshard.configs.loader import shipped_recipes
 from soundshard.configs.recipe import Recipe
 from soundshard.pipeline.preparing.splits import FEW_KEYS
@@ -16,6 +16,7 @@ from soundshard.pipeline.words import count
 from soundshard.transforms.sources.manifest.columns import shown
 
 _NO_VALUE = {"na", "n/a", "#n/a", "<na>", "nan", "none", "null"}
+_NARROW = {code + 0xFEE0: code for code in range(ord("!"), ord("~") + 1)}
 
 
 def check_flags(request: Request, ignored: Collection[str], kinds: Collection[str]) -> None:
@@ -49,8 +50,6 @@ def absent_splits(
             f"--split gave no row to {' or '.join(empty)}{cause}. Give larger shares, split by "
             "something else, or name a source for each split."
         )
-    if twins := _twins(splits):
-        yield f"The splits {shown(twins)} are separate. Spell them alike, or use rename_splits."
     if request.keep_splits:
         return
     by_flag = layers.parse_overrides(request.overrides, []).at("splits")
@@ -68,21 +67,33 @@ def absent_splits(
                 yield f"The recipe has settings for the split {quoted(name)}, but {there}."
 
 
-def doubtful_labels(labels: Collection[str]) -> Iterator[str]:
-    """Each stays a class of its own, since that may be meant."""
+def doubtful_labels(labels: Collection[str], published: Collection[str]) -> Iterator[str]:
+    """Case, spaces and a decimal point may tell classes apart. A slip of the keyboard may not."""
     remedy = "If that is meant, list the classes with --labels-map."
-    if twins := _twins(labels):
-        yield f"The labels {shown(twins)} are separate classes. Spell them alike. {remedy}"
+    problem = "The labels {} are separate classes. Spell them alike. " + remedy
+    slips = _twins(labels, without_slips)
+    if any(label not in published for label in slips):
+        raise SoundshardError(problem.format(shown(slips)))
+    if twins := _twins(labels, _loosely):
+        yield problem.format(shown(twins))
     if blanks := [label for label in sorted(labels) if label.casefold() in _NO_VALUE]:
         yield f"{shown(blanks)} is a class. For no label, leave the cell empty. {remedy}"
 
 
-def _twins(names: Collection[str]) -> list[str]:
-    """Names that differ from another only as a slip of the hand would make them."""
+def without_slips(name: str) -> str:
+    """Without the full stop of an editor's autocorrection, or an input method's wide letters."""
+    return re.sub(r"(?<=\w)\.$", "", name.translate(_NARROW))
+
+
+def _loosely(name: str) -> str:
+    plain = " ".join(unicodedata.normalize("NFKC", without_slips(name)).casefold().split())
+    return re.sub(r"(?<=\d)\.0+$", "", plain)
+
+
+def _twins(names: Collection[str], key: Callable[[str], str]) -> list[str]:
     spellings = defaultdict(list)
     for name in sorted(names):
-        plain = " ".join(unicodedata.normalize("NFKC", name).casefold().split())
-        spellings[re.sub(r"(?<=\d)\.0+$|(?<=\w)\.$", "", plain)].append(name)
+        spellings[key(name)].append(name)
     return [name for alike in spellings.values() if len(alike) > 1 for name in alike]
 
 

@@ -1,24 +1,29 @@
 """Read every source into one stream of numbered rows, each with its split and a unique id."""
 
 import itertools
-from collections.abc import Iterator, Mapping
+import posixpath
+import shlex
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+import msgspec
+import xxhash
 
 from soundshard.configs.errors import SoundshardError, UsageError, printable, quoted
 from soundshard.pipeline.console import Console
 from soundshard.pipeline.preparing import doubts
-from soundshard.pipeline.preparing.ids import Ids
 from soundshard.pipeline.preparing.recipes import Recipes
-from soundshard.pipeline.preparing.rowfile import RowFile
 from soundshard.pipeline.preparing.splits import (
     ROW_KEYS,
     Splitter,
     check_split_name,
     splits_by_name,
 )
-from soundshard.pipeline.request import Request, Source
+from soundshard.pipeline.request import NamedSource, Request
 from soundshard.pipeline.words import count
 from soundshard.transforms import storage
-from soundshard.transforms.drops import DropError, filter_out
+from soundshard.transforms.drops import DropError, filter_out, reject
 from soundshard.transforms.labels import label_splitter, read_id_list, read_label_aliases
 from soundshard.transforms.row import DEFAULT_SPLIT, Row
 from soundshard.transforms.sources import Corpus, SourceOptions, open_source
@@ -26,6 +31,24 @@ from soundshard.transforms.targets import stores_text
 from soundshard.transforms.text import names_subwords
 
 _WARNINGS_A_SOURCE = 10
+_KEPT_IN_MEMORY = 16 * 2**20
+
+
+class RowFile:
+    """Takes rows once, and gives them back from disk any number of times, one pass at a time."""
+
+    def __init__(self, rows: Iterable[Row]) -> None:
+        self._file = tempfile.SpooledTemporaryFile(_KEPT_IN_MEMORY)  # noqa: SIM115
+        rest, encoder = iter(rows), msgspec.json.Encoder()
+        while some := encoder.encode_lines(itertools.islice(rest, 1000)):
+            self._file.write(some)
+
+    def __iter__(self) -> Iterator[Row]:
+        self._file.seek(0)
+        return map(msgspec.json.Decoder(Row).decode, self._file)
+
+    def __del__(self) -> None:
+        self._file.close()
 
 
 class Gathered:
@@ -42,7 +65,7 @@ class Gathered:
             read_id_list(storage.absolute(request.exclude)) if request.exclude else set()
         )
         self._unused_exclusions = set(self._excluded)
-        self._ids = Ids([s.location for s in request.named_sources()], request.keep_repeats)
+        self._ids = _Ids([s.location for s in request.named_sources()], request.keep_repeats)
 
         self.splits: dict[str, None] = {}  # in the order met
         self.labels: set[str] = set()
@@ -96,7 +119,7 @@ class Gathered:
                 )
             self._close(source, corpus, self.count - first)
 
-    def _close(self, source: Source, corpus: Corpus, rows: int) -> None:
+    def _close(self, source: NamedSource, corpus: Corpus, rows: int) -> None:
         if not rows and corpus.kind != "piece" and self.count != self._request.limit:
             if source.split:
                 raise SoundshardError(
@@ -112,7 +135,7 @@ class Gathered:
         for note in corpus.notes:
             self._console.say(f"  {note}")
 
-    def _options(self, source: Source) -> SourceOptions:
+    def _options(self, source: NamedSource) -> SourceOptions:
         request = self._request
         recipe = self._recipes[source.split] if source.split else self._recipes.base
         columns = [c for variant in self._recipes.variants for c in variant.output.keep_columns]
@@ -131,7 +154,7 @@ class Gathered:
             limits=recipe.limits,
         )
 
-    def _admit(self, row: Row, source: Source, source_number: int, transcribed: bool) -> None:
+    def _admit(self, row: Row, source: NamedSource, source_number: int, transcribed: bool) -> None:
         names = {row.id, row.speaker} & self._excluded if self._excluded else None
         if names:
             self._unused_exclusions -= names
@@ -155,12 +178,15 @@ class Gathered:
             if transcribed and row.text is None and stores_text(self._recipes[row.split]):
                 raise filter_out("no_text", "The corpus has no transcript for this audio.")
 
-    def _meet_split(self, split: str, source: Source) -> None:
-        twin = next((known for known in self.splits if known.casefold() == split.casefold()), None)
-        if twin:
+    def _meet_split(self, split: str, source: NamedSource) -> None:
+        plain = {doubts.without_slips(name).casefold(): name for name in self.splits}
+        if twin := plain.get(doubts.without_slips(split).casefold()):
+            is_usual = split == doubts.without_slips(split).lower()
+            odd, usual = (twin, split) if is_usual else (split, twin)
+            how = "in case" if odd.casefold() == usual.casefold() else "by a slip"
             raise UsageError(
-                f"The splits {quoted(twin)} and {quoted(split)} differ only in case. "
-                f"Spell them alike, or pass --set rename_splits.{split}={twin}."
+                f"The splits {quoted(twin)} and {quoted(split)} differ only {how}. "
+                f"Spell them alike, or pass --set {shlex.quote(f'rename_splits.{odd}={usual}')}."
             )
         if not source.split and self._recipes[split].labels != self._recipes.base.labels:
             raise UsageError(
@@ -189,3 +215,41 @@ class Gathered:
                 f"or speaker, such as {quoted(min(self._unused_exclusions))}."
             )
             self._console.say(f"Warning: {self.warnings[-1]}")  # a failed run has no summary
+
+
+class _Ids:
+    """Keeps ids unique within each split, holding only their hashes."""
+
+    def __init__(self, sources: Sequence[str], keep_repeats: bool) -> None:
+        self._keep_repeats = keep_repeats
+        # The last two parts of each source's path: `monday/clips.csv`.
+        self._prefixes = [posixpath.join(*source.split("/")[-2:]) for source in sources]
+        self._source_of: dict[str, dict[int, int]] = defaultdict(dict)  # by split, then id
+        self._files: set[int] = set()
+        self.prefixed: str | None = None  # an example, if any id was given a prefix
+
+    def claim(self, row: Row, source: int) -> None:
+        """Take the row's id, or change it, or raise DropError."""
+        source_of = self._source_of[row.split]
+        if len(self._prefixes) > 1:
+            # Two sources may well each have a clips/1.wav. The same file twice is a repeat.
+            file = _hash(f"{row.split}\0{row.id}\0{row.path}")
+            if source_of.get(_hash(row.id), source) != source and file not in self._files:
+                row.id = self.prefixed = f"{self._prefixes[source]}/{row.id}"
+            self._files.add(file)
+
+        name, copies = row.id, 1
+        while (key := _hash(row.id)) in source_of:
+            if not self._keep_repeats:
+                raise reject(
+                    "duplicate_id",
+                    f"The split {row.split} has a row with the id {quoted(name)} already. "
+                    "Remove one, give each its own id, or pass --keep-repeats.",
+                )
+            copies += 1
+            row.id = f"{name}~{copies}"
+        source_of[key] = source
+
+
+def _hash(text: str) -> int:
+    return xxhash.xxh3_64_intdigest(text.encode())

@@ -1,5 +1,6 @@
 """Decide which published shards stay as they are, and how many new ones to write."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 import msgspec
@@ -7,18 +8,18 @@ import xxhash
 
 from soundshard.pipeline.cores import usable_cores
 from soundshard.pipeline.dataset.published import Published
-from soundshard.pipeline.preparing.reuse import Catalog, Holder
+from soundshard.pipeline.preparing.reuse import Catalog
 from soundshard.pipeline.preparing.schedule import Schedule
 from soundshard.pipeline.preparing.sizing import Sizer
 from soundshard.pipeline.preparing.survey import Survey
 from soundshard.transforms import storage
+from soundshard.transforms.record import to_records, to_table
 from soundshard.transforms.storage.ahead import map_ahead
 from soundshard.transforms.storage.intact import stamp_if_intact
 from soundshard.transforms.work.blocks import BlockFile
 from soundshard.transforms.work.duplicates import precedence
 from soundshard.transforms.work.job import Job, SplitPlan, Written
 from soundshard.transforms.work.reuse import LIST_NAME, Wanted, for_row
-from soundshard.transforms.work.tables import save_table, to_records, to_table
 
 _MOST_SMALL_SHARDS = 8
 
@@ -40,15 +41,14 @@ def plan_split(
         is_shuffled=request.shuffle and not recipe.shards.keep_order,
     )
     if base and old and old.compression == recipe.output.compression:
-        shards = base.shards(split)
+        shards = base.shards[split]
         # Without its sums, a shard would have to be read for the features' statistics anyway.
         plan.published = (
             shards if all(one.moments for one in shards) or not old.feature_stats else []
         )
 
     # How many of each shard's records this split still wants, and how many from anywhere.
-    holders = (Holder(one.path, recipe.output.compression, split) for one in plan.published)
-    left = [catalog.wanted[holder][split] if holder in catalog.wanted else 0 for holder in holders]
+    left = [catalog.wanted.get(one.path, Counter())[split] for one in plan.published]
     reused = sum(by_split[split] for by_split in catalog.wanted.values())
     whole = [n for n, shard in enumerate(plan.published) if left[n] == shard.records]
     # A reader that goes by position needs the sources' very order.
@@ -92,46 +92,35 @@ def _may_lose_duplicates(
     if not appends:
         return old.rivals != survey.rivals or bool(schedule.to_decode.total())
     # Among equals, an appended row gives way to a published one.
-    published = {
-        (name, shard.location(base.folder))
-        for name, one in base.dataset.splits.items()
-        for shard in one.shards
-    }
+    published = {(name, one.path) for name, shards in base.shards.items() for one in shards}
     growing = set(schedule.to_decode - schedule.were_duplicates)
-    for holder, splits in catalog.wanted.items():
-        growing.update(name for name in splits if (name, holder.path) not in published)
+    for path, splits in catalog.wanted.items():
+        growing.update(name for name in splits if (name, path) not in published)
     return any(precedence(name) < precedence(split) for name in growing)
 
 
 def save_reuse(job: Job, catalog: Catalog, splits: Mapping[str, SplitPlan], has_moved: bool) -> int:
-    """Give the shards that may stay their parts of the index, and list what to take from others.
-
-    Returns the number of records to take.
-    """
+    """List the records to take from earlier files for new shards, and return their number."""
     kept = {plan.published[n].path for plan in splits.values() for n in plan.kept}
-    may_stay = {
-        shard.path: shard
-        for plan in splits.values()
-        for shard in plan.published
-        if plan.stays_if_nothing_is_new or shard.path in kept
-    }
-    wanted: dict[Holder, Wanted] = {}
+    unchanged = (plan for plan in splits.values() if plan.stays_if_nothing_is_new)
+    may_stay = kept.union(one.path for plan in unchanged for one in plan.published)
+    wanted: dict[tuple[str, str], Wanted] = {}
     records = 0
     with BlockFile(job.path("reuse")) as file:
-        for holder, table in catalog.tables():
-            is_read = holder.path not in kept or len(catalog.wanted[holder]) > 1
-            wants = catalog.wants(holder, table) if is_read or has_moved else []
-            if holder.path in may_stay and has_moved:
-                own = (want for want in wants if want.split == holder.split)
-                table = to_table(list(map(for_row, to_records(table), own)))
-            part = save_table(file, table)
-            if holder.path in may_stay:
-                may_stay[holder.path].index.append(part)
-            if holder.path in kept:  # another split may have some of the same rows
-                wants = [want for want in wants if want.split != holder.split]
+        for number, (old, part) in enumerate(catalog.tables):
+            takers = catalog.wanted.get(old.path, ())
+            is_read = len(takers) > (old.path in kept)  # another split may have the same rows
+            is_updated = has_moved and old.path in may_stay
+            wants = catalog.wants(number) if is_read or is_updated else []
+            if is_updated:
+                own = (want for want in wants if want.split == old.split)
+                table = to_table(list(map(for_row, to_records(part.table()), own)))
+                old.index[old.index.index(part)] = file.save_table(table)
+            if old.path in kept:
+                wants = [want for want in wants if want.split != old.split]
             if wants:
-                new = Wanted(len(wanted), holder.path, holder.compression, [])
-                wanted.setdefault(holder, new).parts.append((part, file.save(wants)))
+                new = Wanted(len(wanted), old.path, old.compression, [])
+                wanted.setdefault((old.path, old.split), new).parts.append((part, file.save(wants)))
                 records += len(wants)
     if wanted:
         storage.write(job.path(LIST_NAME), msgspec.json.Encoder().encode_lines(wanted.values()))

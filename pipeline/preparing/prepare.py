@@ -3,34 +3,50 @@
 import contextlib
 import posixpath
 import shutil
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from soundshard.configs.errors import SoundshardError, UsageError
 from soundshard.configs.features import Custom
 from soundshard.pipeline import words
 from soundshard.pipeline.console import Console
 from soundshard.pipeline.dataset import ownership, refusals
+from soundshard.pipeline.dataset.listings import filters_by_place, read_lines
+from soundshard.pipeline.dataset.model import REJECTS
 from soundshard.pipeline.dataset.published import Published, earlier_datasets
 from soundshard.pipeline.preparing.codebook import check_shared_with
-from soundshard.pipeline.preparing.deciding import decide
-from soundshard.pipeline.preparing.keeping import save_reuse
+from soundshard.pipeline.preparing.fingerprint import why_not_reused
+from soundshard.pipeline.preparing.keeping import plan_split, save_reuse
 from soundshard.pipeline.preparing.recipes import Recipes
 from soundshard.pipeline.preparing.reuse import Catalog
-from soundshard.pipeline.preparing.sizing import Sizer, work_space
+from soundshard.pipeline.preparing.schedule import Schedule
+from soundshard.pipeline.preparing.sizing import Sizer, open_trial, work_space
 from soundshard.pipeline.preparing.survey import Survey
+from soundshard.pipeline.preparing.trial import CRASHED, Trial
 from soundshard.pipeline.request import Request
 from soundshard.pipeline.runners import runner_name
 from soundshard.transforms import storage
 from soundshard.transforms.records.layouts import LAYOUTS
 from soundshard.transforms.versions import versions
-from soundshard.transforms.work import manifest
+from soundshard.transforms.work import status
 from soundshard.transforms.work.blocks import BlockFile
 from soundshard.transforms.work.job import Job, Plan, SplitPlan, Written
-from soundshard.transforms.work.tables import save_table
 
 _SMALL_JOB_SECONDS = 1.5
 _COPIED_BYTE_SECONDS, _COPIED_RECORD_SECONDS = 3e-9, 1e-4
 # No recipe is likely to need more work space than this many times its sources' size.
 _GREATEST_GROWTH = 100
+# Trying a few old rejects here lets a night on which they fail again start no job.
+_MOST_RETRIED_HERE = 256
+
+
+class Decided(NamedTuple):
+    catalog: Catalog
+    schedule: Schedule
+    trial: Trial
+    sizer: Sizer
+    splits: dict[str, SplitPlan]
+    notes: list[str]  # why little could be reused
 
 
 def prepare_job(
@@ -43,14 +59,8 @@ def prepare_job(
     kept_splits = _kept_splits(survey, job, current)
     _refuse_early(survey, job, current, kept_splits)
 
-    with contextlib.ExitStack() as stack:
-        with (
-            storage.create(job.manifest) as rows,
-            storage.create(job.path(manifest.LIST_NAME)) as batches,
-        ):
-            catalog, schedule, _, sizer, splits, notes = stack.enter_context(
-                decide(survey, job, earlier, rows, batches)
-            )
+    with decide(survey, job, earlier, job.other_runs()) as decided:
+        catalog, schedule, _, sizer, splits, notes = decided
         changing = [name for name, split in splits.items() if split.shards]
         _clear_leftovers(job, catalog)
         _warn_of_small_disk(survey, sizer, {name: splits[name] for name in changing}, job)
@@ -95,18 +105,80 @@ def prepare_job(
     return survey
 
 
+@contextlib.contextmanager
+def decide(
+    survey: Survey, job: Job, earlier: list[Published], runs: list[str]
+) -> Iterator[Decided]:
+    """What to decode, what to reuse, and which shards to leave alone, given unfinished `runs`.
+
+    It writes to the job's own folder alone, so `plan` can ask it too.
+    """
+    rejected, suspects = _earlier_failures(job.out, earlier, runs)
+    if survey.request.rebuild:
+        rejected, runs = set(), []
+    usable = [published for published in earlier if _is_usable(published, survey)]
+    with contextlib.closing(Catalog()) as catalog, open_trial(survey) as trial:
+        with BlockFile(job.path("earlier")) as file:
+            for folder in runs:
+                catalog.add_run(folder, file)
+            for published in usable:
+                catalog.add_dataset(published, file, _has_other_filter(published, survey))
+        schedule = Schedule(survey, catalog, trial, rejected, suspects)
+        schedule.write(job)
+        sizer, base = Sizer(survey, trial, schedule.yield_of), usable[-1] if usable else None
+        splits = {s: plan_split(s, survey, catalog, schedule, sizer, base) for s in survey.splits}
+        yield Decided(catalog, schedule, trial, sizer, splits, _notes(survey, schedule, earlier))
+
+
+def _notes(survey: Survey, schedule: Schedule, earlier: list[Published]) -> list[str]:
+    decoded, reused = schedule.to_decode.total(), schedule.to_reuse.total()
+    if not earlier or decoded <= reused:
+        return []
+    cause = survey.never_reused or why_not_reused(earlier[-1], survey.recipes, schedule.to_decode)
+    return [f"{'Little' if reused else 'Nothing'} could be reused: {cause}."]
+
+
+def _is_usable(published: Published, survey: Survey) -> bool:
+    limit = survey.recipes.base.limits.clip_bytes
+    has_lower_limit = limit < published.dataset.recipe["limits"]["clip_bytes"]
+    return not (published.dataset.is_of_first_release or has_lower_limit or not published.index)
+
+
+def _has_other_filter(published: Published, survey: Survey) -> bool:
+    """If not, its records have passed this filter already, and need not be read to be judged."""
+    recipes = [survey.recipes[split] for split in survey.splits]
+    filters = [recipe.filter.model_dump(mode="json") for recipe in recipes]
+    filters += (split.recipe["filter"] for split in published.dataset.splits.values())
+    return any(one != filters[0] for one in filters) or any(map(filters_by_place, recipes))
+
+
+def _earlier_failures(
+    out: str, earlier: list[Published], runs: list[str]
+) -> tuple[set[str], set[str]]:
+    """The fingerprints of a few rejects, and the paths that a process was on when it died."""
+    folders = {out, *(published.folder for published in earlier)}
+    paths = [refusals.failed_rejects_path(out), *(storage.join(f, REJECTS) for f in folders)]
+    rejected, suspects = set[str](), set()
+    for path in paths:
+        with contextlib.suppress(ValueError):
+            for line in read_lines(path):
+                if line.reason == CRASHED:
+                    suspects.add(line.path)
+                if line.fingerprint and len(rejected) <= _MOST_RETRIED_HERE:
+                    rejected.add(line.fingerprint)
+    for folder in runs:
+        suspects.update(one.path for one in status.read_all(f"{folder}/{status.FOLDER}").values())
+    return rejected if len(rejected) <= _MOST_RETRIED_HERE else set(), suspects
+
+
 def _clear_leftovers(job: Job, catalog: Catalog) -> None:
     """Free what unfinished runs left and this one has no use for. It may have filled the disk."""
-    wanted = {holder.path for holder in catalog.wanted}
     for folder in job.other_runs():
         staged = storage.join(job.all_staging, posixpath.basename(folder))
-        work = (
-            e.path
-            for e in storage.walk(folder, hidden=True)
-            if e.path.endswith((".records", ".inflated", ".partial"))
-        )
-        storage.delete([path for path in work if path not in wanted])
-        storage.delete([e.path for e in storage.walk(staged, hidden=True) if e.path not in wanted])
+        work = (entry.path for entry in storage.walk(folder, hidden=True))
+        large = [path for path in work if path.endswith((".records", ".inflated", ".partial"))]
+        for paths in (large, [entry.path for entry in storage.walk(staged, hidden=True)]):
+            storage.delete([path for path in paths if path not in catalog.wanted])
 
 
 def _kept_splits(survey: Survey, job: Job, current: Published | None) -> dict[str, list[Written]]:
@@ -130,13 +202,9 @@ def _kept_splits(survey: Survey, job: Job, current: Published | None) -> dict[st
                 f"The split {split} has a byte for each of {before} classes, and there are {now} "
                 "now. Build all splits together, or give each run the same --labels-map."
             )
-    shards = {split: current.shards(split) for split in kept}
-    by_path = {shard.path: shard for own in shards.values() for shard in own}
     with BlockFile(job.path("kept-splits")) as file:
-        for name, table in current.index.by_shard():
-            if shard := by_path.get(storage.join(current.folder, name)):
-                shard.index.append(save_table(file, table))
-    return shards
+        indexed = {shard.split for shard, _ in current.save_index(file)}
+    return {split: current.shards[split] for split in kept if split in indexed}
 
 
 def _refuse_early(

@@ -7,8 +7,9 @@ from typing import IO
 
 import msgspec
 
+from soundshard.pipeline.cores import usable_cores
 from soundshard.pipeline.dataset.listings import filter_digest, listing_of
-from soundshard.pipeline.preparing.reuse import Catalog, Found, record_in, verdict_in
+from soundshard.pipeline.preparing.reuse import Catalog, Found
 from soundshard.pipeline.preparing.survey import Survey
 from soundshard.pipeline.preparing.trial import CRASHED, Trial, Yield
 from soundshard.transforms import storage
@@ -19,7 +20,8 @@ from soundshard.transforms.row import Row
 from soundshard.transforms.sources import in_reading_order
 from soundshard.transforms.work import duplicates
 from soundshard.transforms.work.blocks import map_near
-from soundshard.transforms.work.manifest import Batch, hash_of_file
+from soundshard.transforms.work.job import Job
+from soundshard.transforms.work.manifest import LIST_NAME, Batch, hash_of_file
 
 _BATCH_ROWS = 64
 _BATCH_BYTES = 16 * 2**20
@@ -51,9 +53,12 @@ class Schedule:
         self.has_moved = False  # some record's file has another place, time or source now
         self.local_audio: str | None = None
 
-    def write(self, manifest: IO[bytes], batches: IO[bytes]) -> None:
+    def write(self, job: Job) -> None:
+        with storage.create(job.manifest) as rows, storage.create(job.path(LIST_NAME)) as batches:
+            self._write(rows, _Batcher(batches, self._survey))
+
+    def _write(self, manifest: IO[bytes], batcher: "_Batcher") -> None:
         encode, end = msgspec.json.Encoder().encode, 0
-        batcher = _Batcher(batches, sum(split.rows for split in self._survey.splits.values()))
         rows = in_reading_order(self._survey.rows)
         while some := list(itertools.islice(rows, _LOOKED_UP_AT_ONCE)):
             wants = []
@@ -62,13 +67,13 @@ class Schedule:
                 start, end = end, end + manifest.write(encode(row) + b"\n")
                 for one in records:
                     file = row.path, row.source, row.place
-                    wants.append((one.holder, one.offset, row.split, row.number, start, end, *file))
+                    wants.append((one.table, one.offset, row.split, row.number, start, end, *file))
                     self.has_moved |= (one.source, one.stamp) != file[1:]
                     self.bytes_to_reuse[row.split] += one.length + OVERHEAD
                 if row.is_to_decode:
                     batcher.add(row, start, end)
             self._catalog.want(wants)
-        batcher.close()
+        batcher.finish()
 
     def yield_of(self, row: Row) -> Yield | None:
         """What a row gave before, if it would give the same now."""
@@ -80,7 +85,7 @@ class Schedule:
 
     def _earlier(self, rows: list[Row]) -> Iterable[list[Found]]:
         """What was made of each row's very bytes before."""
-        if not self._catalog:
+        if not self._catalog.origins:
             return [[]] * len(rows)
         candidates = zip(rows, self._catalog.find(rows), strict=True)
         return map_near(rows[0].path, _of_the_same_bytes, candidates)
@@ -104,7 +109,7 @@ class Schedule:
             self._survey.rejects.add(listing_of(row, drop))
         else:
             self.to_decode[row.split] += 1
-            verdicts = (verdict_in(one).reason for one in found if one.holder is None)
+            verdicts = (one.verdict().reason for one in found if one.table is None)
             self.were_duplicates[row.split] += duplicates.REASON in verdicts
             is_lossless = row.path.lower().endswith(_LOSSLESS)
             byte_cost = _LOSSLESS_BYTE_COST if is_lossless else _LOSSY_BYTE_COST
@@ -115,15 +120,15 @@ class Schedule:
         """The records that pass today's filter, and the clips that do not. None if in doubt."""
         records, clips, recipe = [], {}, self._survey.recipes[row.split]
         for one in found:
-            if one.holder is None:
-                line = verdict_in(one)
+            if one.table is None:
+                line = one.verdict()
                 grounds = filter_digest(recipe, row, line.reason, self._survey.rivals)
                 if not line.judged or line.judged.filter != grounds:
                     return None
                 clips[line.id] = filtered(line.reason, line.message)
             elif one.length > recipe.limits.record_bytes:
                 return None
-            elif record := record_in(one):
+            elif record := one.record():
                 record.path, record.source = row.path, row.source
                 if drop := self._judges[row.split](record):
                     clips[record.id] = drop
@@ -132,7 +137,7 @@ class Schedule:
             else:
                 records.append(one)
         # This layout's records are filtered by the clip, which their ids do not name.
-        is_partly_filtered = records and clips and any(record_in(one) for one in records)
+        is_partly_filtered = records and clips and any(one.record() for one in records)
         return (
             None if is_partly_filtered and recipe.output.layout == "segments" else (records, clips)
         )
@@ -160,26 +165,56 @@ def _of_the_same_bytes(candidates: tuple[Row, list[list[Found]]]) -> list[Found]
 class _Batcher:
     """Cuts the rows to decode into batches, and lists those."""
 
-    def __init__(self, file: IO[bytes], rows: int) -> None:
-        self._file, self._most_rows = file, max(1, min(_BATCH_ROWS, rows // _FEWEST_BATCHES))
-        self._start = self._end = self._rows = self._bytes = 0
+    def __init__(self, file: IO[bytes], survey: Survey) -> None:
+        self._file, self._survey = file, survey
+        rows = sum(split.rows for split in survey.splits.values())
+        self._most_rows = max(1, min(_BATCH_ROWS, rows // _FEWEST_BATCHES))
+        self._start = self._end = self._rows = self._bytes = self._all_bytes = 0
         self._path = ""
+        self._long: list[tuple[int, int, int]] = []
 
     def add(self, row: Row, start: int, end: int) -> None:
+        size = _bytes_read(row)
+        self._all_bytes += size
+        if size > _BATCH_BYTES and self._can_share(row):
+            self._close()
+            self._long.append((start, end, size))
+            return
         # A worker keeps a recording open from one of its ranges to the next.
         times = _RANGES_TOGETHER if row.offset is not None and row.path == self._path else 1
         is_full = self._rows >= self._most_rows * times or self._bytes >= _BATCH_BYTES * times
         if is_full or end - self._start > _BATCH_LINE_BYTES:
-            self.close()
+            self._close()
         if not self._rows:
             self._start = start
         self._end, self._path = end, row.path
-        self._rows, self._bytes = self._rows + 1, self._bytes + _bytes_read(row)
+        self._rows, self._bytes = self._rows + 1, self._bytes + size
 
-    def close(self) -> None:
+    def finish(self) -> None:
+        """A recording that is more than a worker's due goes to several, which would be idle.
+
+        Each decodes all of it, so that levels and resampling come out the same, and then makes
+        its share of the windows.
+        """
+        self._close()
+        workers = self._survey.request.workers or usable_cores()
+        for start, end, size in self._long:
+            shares = max(1, round(workers * size / self._all_bytes))
+            for share in range(shares):
+                self._list(Batch(start, end, share=(share, shares)))
+
+    def _can_share(self, row: Row) -> bool:
+        """Only where a window is a record, so that each worker can number its own."""
+        recipe, has_step = self._survey.recipes[row.split], self._survey.request.step is not None
+        return recipe.fit.long == "segment" and recipe.output.layout != "segments" and not has_step
+
+    def _close(self) -> None:
         if self._rows:
-            self._file.write(msgspec.json.encode(Batch(self._start, self._end)) + b"\n")
+            self._list(Batch(self._start, self._end))
         self._rows = self._bytes = 0
+
+    def _list(self, batch: Batch) -> None:
+        self._file.write(msgspec.json.encode(batch) + b"\n")
 
 
 def _bytes_read(row: Row) -> int:

@@ -10,13 +10,12 @@ import xxhash
 from soundshard.configs.errors import UsageError, closest, quoted
 from soundshard.configs.recipe import Recipe
 from soundshard.pipeline.console import Console
-from soundshard.pipeline.dataset.listings import Listing, listing_of
+from soundshard.pipeline.dataset.listings import DropList, listing_of
 from soundshard.pipeline.dataset.published import Published
 from soundshard.pipeline.preparing.codebook import make_codebook, supplied_label_map
 from soundshard.pipeline.preparing.fingerprint import Fingerprinter
-from soundshard.pipeline.preparing.gather import Gathered
+from soundshard.pipeline.preparing.gather import Gathered, RowFile
 from soundshard.pipeline.preparing.recipes import Recipes
-from soundshard.pipeline.preparing.rowfile import RowFile
 from soundshard.pipeline.preparing.sample import sampled
 from soundshard.pipeline.request import Request
 from soundshard.transforms import features, storage
@@ -105,7 +104,7 @@ class Survey:
 
         self.count = gathered.count
         self.all_splits = list(gathered.splits)
-        self.rejects = Listing()
+        self.rejects = DropList()
         self.filtered: Counter[str] = Counter()
         self._candidates: dict[str, Candidates] = defaultdict(Candidates)
         rows = self._resolve(gathered)

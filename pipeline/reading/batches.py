@@ -18,6 +18,7 @@ from soundshard.transforms import storage
 from soundshard.transforms.records.schema import Field, Schema
 
 _WHISPER_SECONDS = 30
+_LARGEST_KEPT_BLOCK = 31 * 2**20
 
 
 class Part(NamedTuple):
@@ -107,6 +108,9 @@ class Batches:
         self._can_seek = all(file.is_seekable for each in self._stored for file in each.files)
         self._is_local = all(storage.is_local(each.folder) for each in self._stored)
         self._ahead = _Ahead()
+        # Once glibc has freed a block this large, it keeps twice as much for reuse, in forked
+        # loaders too. Otherwise each batch would pay for fresh pages.
+        np.empty(_LARGEST_KEPT_BLOCK, np.uint8)
 
     def __len__(self) -> int:
         return len(self._steps)
@@ -132,7 +136,7 @@ class Batches:
         stored, place = self._stored[part], record - self._firsts[part]
         own = stored.files[int(stored.file_numbers(place))].split.schema
         schema = {key: own.get(key, field) for key, field in self._padder.schema.items()}
-        values = parse_values(found[record], schema)
+        values = parse_values(found[record], schema, copy=False)  # padding copies them
         if self._crop_seconds and stored.seconds[place] > self._crop_seconds:
             share = np.random.default_rng([*self._seed, at, 0, 2]).random()
             padding.crop(values, stored.seconds[place], self._crop_seconds, share)
@@ -200,7 +204,7 @@ def _plan(
         records = np.sort(places + first).astype(np.int32)  # a plan makes several copies
         shards = np.split(records, records.searchsorted(stored.starts[1:-1] + first))
         can_seek = all(file.is_seekable for file in stored.files)
-        sources.append(epochs.Source([each for each in shards if len(each)], can_seek, per_epoch))
+        sources.append(epochs.ShardSet([each for each in shards if len(each)], can_seek, per_epoch))
     sizes = [part.stored.sizes for part in parts]
     return epochs.plan(sources, epochs.joined(seconds), epochs.joined(sizes), limits, seed, epoch)
 

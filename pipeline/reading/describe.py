@@ -7,7 +7,7 @@ import numpy as np
 
 from soundshard.configs.errors import one_line, quoted
 from soundshard.pipeline.dataset.model import Split
-from soundshard.pipeline.reading.specimen import Specimen
+from soundshard.pipeline.reading.shown import ShownRecord
 from soundshard.transforms.records.schema import Schema, Shape
 
 _VALUES_SHOWN = 8
@@ -36,12 +36,12 @@ def schema_rows(schema: Schema) -> list[tuple[str, str, str]]:
     ]
 
 
-def record_lines(specimen: Specimen) -> Iterator[str]:
-    rows = [(key, _summary(value)) for key, value in specimen.values.items()]
-    if specimen.labels:
-        rows.append(("(label names)", ", ".join(map(quoted, specimen.labels))))
-    if specimen.spelt:
-        rows.append(("(tokens)", _summary(specimen.spelt)))
+def record_lines(record: ShownRecord) -> Iterator[str]:
+    rows = [(key, _summary(value)) for key, value in record.values.items()]
+    if record.labels:
+        rows.append(("(label names)", ", ".join(map(quoted, record.labels))))
+    if record.spelt:
+        rows.append(("(tokens)", _summary(record.spelt)))
     return table(rows)
 
 

@@ -23,7 +23,7 @@ _POOL_BATCHES = 48
 _STRAY = 0.5
 
 
-class Source(NamedTuple):
+class ShardSet(NamedTuple):
     shards: list[Places]  # the records of each, in stored order
     can_seek: bool
     per_epoch: int
@@ -41,7 +41,7 @@ class Epoch(NamedTuple):
 
 
 def plan(
-    sources: Sequence[Source],
+    sources: Sequence[ShardSet],
     seconds: NDArray[np.float64],
     sizes: NDArray[np.int64],
     limits: Limits,
@@ -95,7 +95,7 @@ def joined(arrays: Sequence[NDArray[Any]]) -> NDArray[Any]:
     return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
 
 
-def _stream(source: Source, seed: tuple[int, int], epoch: int) -> Places:
+def _stream(source: ShardSet, seed: tuple[int, int], epoch: int) -> Places:
     """An epoch's piece of a source's endless passes, so that a mix draws its records evenly."""
     if not source.per_epoch:
         return np.empty(0, np.int32)
@@ -106,7 +106,7 @@ def _stream(source: Source, seed: tuple[int, int], epoch: int) -> Places:
     return joined(records)[skip : skip + source.per_epoch]
 
 
-def _one_pass(source: Source, random: np.random.Generator) -> Places:
+def _one_pass(source: ShardSet, random: np.random.Generator) -> Places:
     shards = [source.shards[number] for number in _order(random, len(source.shards))]
     if source.can_seek:  # or a dataset of few shards would always have the same pools
         shards = [np.roll(shard, int(random.random() * len(shard))) for shard in shards]
@@ -124,7 +124,7 @@ def _interleaved(streams: Sequence[Places]) -> Places:
 
 def _pool_edges(
     records: Places,
-    sources: Sequence[Source],
+    sources: Sequence[ShardSet],
     seconds: NDArray[np.float64],
     sizes: NDArray[np.int64],
     limits: Limits,

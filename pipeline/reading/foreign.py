@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from soundshard.configs.errors import SoundshardError
 from soundshard.configs.recipe import Compression
 from soundshard.pipeline.reading.media import AUDIO_KEYS
-from soundshard.pipeline.reading.specimen import Specimen, stated_rate
+from soundshard.pipeline.reading.shown import ShownRecord, stated_rate
 from soundshard.pipeline.reading.values import Values
 from soundshard.transforms import storage
 from soundshard.transforms.records import framing
@@ -73,8 +73,8 @@ class Guess:
         if not self.values:
             self.stored["record"], self.values["record"] = "not an Example", _text_or_bytes(data)
 
-    def specimen(self, place: str) -> Specimen:
-        return Specimen(place, self.values, self._sample_rate or stated_rate(self.values))
+    def shown(self, place: str) -> ShownRecord:
+        return ShownRecord(place, self.values, self._sample_rate or stated_rate(self.values))
 
     def _steps(self, key: str, steps: list[Value]) -> tuple[str, Any]:
         if not steps:

@@ -8,7 +8,7 @@ from soundshard.configs.errors import SoundshardError, UsageError, quoted
 from soundshard.pipeline.dataset.model import DATASET
 from soundshard.pipeline.reading import describe, foreign, media
 from soundshard.pipeline.reading.records import read
-from soundshard.pipeline.reading.specimen import Specimen, specimen_of
+from soundshard.pipeline.reading.shown import ShownRecord, shown_record
 from soundshard.pipeline.words import count
 from soundshard.transforms import storage
 
@@ -27,7 +27,7 @@ class Choice:
         return self.id is None and self.position is None
 
 
-def inspect(path: str, choice: Choice) -> Iterator[str | Specimen]:
+def inspect(path: str, choice: Choice) -> Iterator[str | ShownRecord]:
     """Lines of text and the chosen records, as they are found."""
     if posixpath.basename(path) == DATASET:
         return _inspect_dataset(posixpath.dirname(path), choice)
@@ -38,12 +38,12 @@ def inspect(path: str, choice: Choice) -> Iterator[str | Specimen]:
     return _inspect_dataset(path, choice)
 
 
-def save(specimen: Specimen, target: str, sample_rate: int | None) -> None:
+def save(record: ShownRecord, target: str, sample_rate: int | None) -> None:
     is_png = target.lower().endswith(".png")
-    storage.write(target, _png(specimen) if is_png else _wav(specimen, sample_rate))
+    storage.write(target, _png(record) if is_png else _wav(record, sample_rate))
 
 
-def _inspect_dataset(folder: str, choice: Choice) -> Iterator[str | Specimen]:
+def _inspect_dataset(folder: str, choice: Choice) -> Iterator[str | ShownRecord]:
     records = read(folder, choice.split)
     first = records.position(choice.id) if choice.id is not None else choice.position or 0
     if choice.is_overview:
@@ -58,11 +58,11 @@ def _inspect_dataset(folder: str, choice: Choice) -> Iterator[str | Specimen]:
     elif first >= len(records):
         raise _beyond(first, len(records))
     for position in range(first, min(first + choice.count, len(records))):
-        specimen = specimen_of(records, position)
-        yield specimen._replace(place=f"Record {position:,}: {specimen.place}")
+        record = shown_record(records, position)
+        yield record._replace(place=f"Record {position:,}: {record.place}")
 
 
-def _inspect_file(path: str, choice: Choice) -> Iterator[str | Specimen]:
+def _inspect_file(path: str, choice: Choice) -> Iterator[str | ShownRecord]:
     if choice.split is not None:
         raise UsageError(f"--split applies to a dataset's folder, and {path} is a file.")
     first = None if choice.id is not None else choice.position or 0
@@ -76,7 +76,7 @@ def _inspect_file(path: str, choice: Choice) -> Iterator[str | Specimen]:
         if choice.is_overview and position == 0:
             yield from _guessed_schema(path, foreign.Guess(frame.data))
         if position < first + choice.count:
-            yield foreign.Guess(frame.data).specimen(f"Record {position:,}: byte {frame.offset:,}")
+            yield foreign.Guess(frame.data).shown(f"Record {position:,}: byte {frame.offset:,}")
         if position + 1 >= first + choice.count and not choice.is_overview:
             return
     if choice.is_overview:
@@ -95,19 +95,19 @@ def _guessed_schema(path: str, guess: foreign.Guess) -> Iterator[str]:
     )
 
 
-def _png(specimen: Specimen) -> bytes:
-    picture = media.picture_of(specimen.values)
+def _png(record: ShownRecord) -> bytes:
+    picture = media.picture_of(record.values)
     if picture is None:
         raise SoundshardError("The record has no audio and no matrix to draw.")
     return picture.png
 
 
-def _wav(specimen: Specimen, sample_rate: int | None) -> bytes:
-    samples = media.samples_of(specimen.values)
+def _wav(record: ShownRecord, sample_rate: int | None) -> bytes:
+    samples = media.samples_of(record.values)
     if samples is None:
         keys = ", ".join(media.AUDIO_KEYS)
         raise SoundshardError(f"The record has no audio (under {keys}). Features save as .png.")
-    sample_rate = sample_rate or specimen.sample_rate
+    sample_rate = sample_rate or record.sample_rate
     if sample_rate is None:
         raise UsageError("The record does not state its sample rate. Give it with --sample-rate.")
     return media.wav(samples, sample_rate)

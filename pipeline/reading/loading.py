@@ -1,7 +1,9 @@
 """`load`: a dataset as a `tf.data.Dataset`. Its arguments are checked before TensorFlow starts."""
 
 import importlib.util
+import math
 import os
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from numbers import Integral
 from typing import TYPE_CHECKING
@@ -69,6 +71,9 @@ def load(
     schema = options.choose_keys([each.schema for each in splits.values()], keys)
     _check_batching(schema, batch_size, pad or {}, buckets or {}, drop_remainder)
     index, count = options.checked_worker(worker)
+    is_in_step = batch_size is not None and count > 1 and not repeat
+    if is_in_step and not drop_remainder:
+        _check_steps(len(places), count, batch_size == 1, buckets or {})
     scale = options.scale_of([(folder, dataset, splits)], schema, normalize)
     share = places[len(places) * index // count : len(places) * (index + 1) // count]
     stretches = shards.stretches_of(shards.files_of(folder, splits), share)
@@ -87,7 +92,7 @@ def load(
     records = tf_stream.mapped(records, tf_parse.parser(schema, float_audio, scale))
     if batch_size is not None:
         sizes = len(share), len(places) // count, -(-len(places) // count)
-        shares = None if repeat or count == 1 else sizes
+        shares = sizes if is_in_step else None
         records = tf_stream.batched(
             records, batch_size, pad or {}, buckets or {}, drop_remainder, shares
         )
@@ -115,6 +120,20 @@ def _check_batching(
             raise UsageError(f"buckets: {quoted(key)} is a single value. Name an array.")
         if not isinstance(bounds, Iterable) or not all(isinstance(n, Integral) for n in bounds):
             raise UsageError(f"buckets: {quoted(key)} needs a list of lengths, not {bounds!r}.")
+
+
+def _check_steps(
+    records: int, workers: int, are_single: bool, buckets: Mapping[str, Sequence[int]]
+) -> None:
+    """A worker with a record less keeps up by splitting a batch, which takes two records."""
+    groups = math.prod(len(bounds) + 1 for bounds in buckets.values())
+    if records % workers and (are_single or records // workers < groups):
+        warnings.warn(
+            f"{workers} workers cannot stay in step: the number of records, {records:,}, is no "
+            f"multiple of {workers}, and each may be a batch by itself. For synchronous training, "
+            "give drop_remainder=True or repeat=True.",
+            stacklevel=3,
+        )
 
 
 def _shuffle_buffer(splits: Sequence[Split]) -> int:

@@ -72,4 +72,5 @@ def crop(record: Values, seconds: float, wanted: float, share: float) -> None:
             if not np.ndim(record[name]):
                 record[name] = np.int64(kept)
             elif record[name].size:
+                record[name] = record[name].copy()
                 record[name][0] = kept

@@ -14,17 +14,18 @@ from soundshard.transforms.records.schema import Field, Schema
 Values = dict[str, Any]
 
 
-def parse_values(data: bytes, schema: Schema) -> Values:
-    parsed = parse_example(data)
-    return {key: _value(key, field, parsed) for key, field in schema.items()}
+def parse_values(data: bytes, schema: Schema, copy: bool = True) -> Values:
+    """PyTorch wants arrays writable and aligned. Without `copy`, raw ones are views of `data`."""
+    parsed = parse_example(data, {*schema, *(field.shape_key for field in schema.values())})
+    return {key: _value(key, field, parsed, copy) for key, field in schema.items()}
 
 
-def _value(key: str, field: Field, parsed: Parsed) -> Any:
+def _value(key: str, field: Field, parsed: Parsed, copy: bool) -> Any:
     if field.sequence:
         stored: Value = [piece for step in parsed.feature_lists.get(key, ()) for piece in step]
     else:
         stored = parsed.features.get(key, [])
-    flat, shape = _flat(field, stored), given_shape(field)
+    flat, shape = _flat(field, stored, copy), given_shape(field)
     if not shape:
         return flat[0] if len(flat) else "" if field.dtype == "string" else flat.dtype.type(0)
     if needs_stored_shape(field):
@@ -33,8 +34,7 @@ def _value(key: str, field: Field, parsed: Parsed) -> Any:
     return flat.reshape([-1 if size is None else size for size in shape])
 
 
-def _flat(field: Field, stored: Value) -> NDArray[Any]:
-    """Always a fresh array: PyTorch wants them writable and aligned."""
+def _flat(field: Field, stored: Value, copy: bool) -> NDArray[Any]:
     if isinstance(stored, np.ndarray):
         return stored.astype(field.dtype)
     if field.dtype == "string":
@@ -42,5 +42,6 @@ def _flat(field: Field, stored: Value) -> NDArray[Any]:
     if stored and field.encoding == "flac":
         return decode_flac(bytes(stored[0])).reshape(-1)
     if stored and field.encoding == "tensor":
-        return parse_tensor(stored[0]).flatten()
-    return np.frombuffer(bytearray().join(stored), field.dtype)
+        return np.array(parse_tensor(stored[0]), copy=copy).reshape(-1)
+    is_view = len(stored) == 1 and not copy
+    return np.frombuffer(stored[0] if is_view else bytearray().join(stored), field.dtype)

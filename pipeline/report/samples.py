@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from soundshard.configs import recipe
 from soundshard.configs.errors import SoundshardError
 from soundshard.pipeline.reading import Records, media
-from soundshard.pipeline.reading.specimen import TEXT_KEYS, Specimen, specimen_of
+from soundshard.pipeline.reading.shown import TEXT_KEYS, ShownRecord, shown_record
 from soundshard.pipeline.report.markup import Content, Html, note, tag, verbatim
 from soundshard.transforms.audio import pcm
 from soundshard.transforms.audio.decode import decode
@@ -44,29 +44,29 @@ def _choose(records: Records) -> list[int]:
 
 
 def _card(records: Records, position: int) -> Html:
-    specimen = specimen_of(records, position)
+    record = shown_record(records, position)
     seconds, speaker = records.indexed(position, "seconds"), records.indexed(position, "speaker")
-    picture = media.picture_of(specimen.values)
+    picture = media.picture_of(record.values)
     facts = [
         records.indexed(position, "split"),
         seconds and f"{seconds:,.2f} s",
         speaker and f"speaker {speaker}",
         picture and picture.subject,
     ]
-    texts = [*map(specimen.values.get, TEXT_KEYS), specimen.spelt]
+    texts = [*map(record.values.get, TEXT_KEYS), record.spelt]
     return tag(
         "article",
         tag("h3", verbatim(records.indexed(position, "id"))),
         note(verbatim(" · ".join(filter(None, facts)))),
         picture and tag("img", src=_embedded("image/png", picture.png), alt=picture.subject),
-        _player(specimen) or _source_player(records, position),
-        tag("p", [tag("span", verbatim(label), class_="badge") for label in specimen.labels]),
+        _player(record) or _source_player(records, position),
+        tag("p", [tag("span", verbatim(label), class_="badge") for label in record.labels]),
         [tag("blockquote", verbatim(text)) for text in texts if isinstance(text, str) and text],
     )
 
 
-def _player(specimen: Specimen) -> Content:
-    audio, rate = media.samples_of(specimen.values), specimen.sample_rate
+def _player(record: ShownRecord) -> Content:
+    audio, rate = media.samples_of(record.values), record.sample_rate
     if audio is None:
         return None
     if rate is None:

@@ -1,5 +1,5 @@
 # ruff: noqa: E501
-"""The corpora in the table of docs/archives.md, in miniature and packed as their makers pack them."""
+"""The corpora of docs/archives.md, in miniature and packed as their makers pack them."""
 
 import json
 import tarfile

@@ -1,6 +1,7 @@
 """Files as recorders, pipes and scripts really leave them."""
 
 import io
+import re
 import struct
 
 import av
@@ -10,6 +11,7 @@ import soundfile
 from scipy.io import wavfile
 
 from soundshard.transforms.audio.formats.ogg import _checksum
+from soundshard.transforms.drops import DropError
 from tests.audio.files import decoded, example, verdict
 
 
@@ -52,6 +54,16 @@ PCM = np.int16(tone(400) * 32768)
 @pytest.mark.parametrize("size", [2 * 10**9, 10**9, 2**30, 0x7FFF0000])
 def test_a_round_placeholder_for_the_size_means_to_the_end(size):
     assert np.array_equal(decoded(with_data_size(wav(PCM), size)).pcm16, PCM)
+
+
+def test_the_ffmpeg_option_that_is_advised_for_a_size_too_small_keeps_every_sample():
+    data = with_data_size(wav(PCM), 8000)
+    with pytest.raises(DropError) as refusal:
+        decoded(data)
+    options = dict([re.search(r"ffmpeg -(\w+) (\w+) -i", str(refusal.value)).groups()])
+    with av.open(io.BytesIO(data), options=options) as file:
+        copied = np.concatenate([frame.to_ndarray()[0] for frame in file.decode()])
+    assert np.array_equal(copied, PCM)
 
 
 def test_samples_past_the_stated_size_are_not_dropped_without_a_word():

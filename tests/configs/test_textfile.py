@@ -14,6 +14,11 @@ def test_text_is_the_same_however_it_was_saved(encoding, ending):
     assert decode_text(WESTERN.replace("\n", ending).encode(encoding), "f") == WESTERN
 
 
+@pytest.mark.parametrize("word", ["crème", "naïve", "mañana", "Núñez", "lunedì", "déjà vu"])
+def test_a_word_of_windows_1252_is_not_taken_for_another_code_page(word):
+    assert decode_text(f"a.wav,{word}".encode("cp1252"), "f") == f"a.wav,{word}"
+
+
 def test_utf16_without_a_mark_is_recognised_in_chinese():
     text = "一个人在这里说话\n" * 3
     assert decode_text(text.encode("utf-16-le"), "f") == text

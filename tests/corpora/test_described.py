@@ -36,6 +36,7 @@ def test_a_shipped_corpus_is_recognised_and_read_as_its_makers_meant(tmp_path, k
         ("mls", "mls_polish/train/transcripts.txt"),
         ("fleurs", "en_us/dev.tsv"),
         ("gigaspeech", "GigaSpeech.json"),
+        ("common-voice-spontaneous", "sps/ss-corpus-xx.tsv"),
         ("urbansound8k", "US/metadata/UrbanSound8K.csv"),
         ("esc-50", "ESC-50-master/meta/esc50.csv"),
         ("audioset", "eval_segments.csv"),

@@ -13,10 +13,12 @@ from unittest.mock import Mock
 import pytest
 
 from soundshard.pipeline import SoundshardError, UsageError, build, verify
+from soundshard.pipeline.runners.dataflow import service as client
 from soundshard.pipeline.runners.dataflow.service import RemoteJob
 from soundshard.transforms import storage
 from tests.conftest import PROJECT
 from tests.dataflow.worker import staged_graph, work
+from tests.docs.pages import follow, section
 from tests.stores.corpus import add_clips, description, published_audio, write_manifest
 
 LONG_ENOUGH = 120  # only so that a broken test ends
@@ -30,7 +32,9 @@ def clips(gcs_bucket):
 
 
 @pytest.fixture
-def submit(gcs_bucket, flags, clips):
+def submit(gcs_bucket, flags, clips, monkeypatch):
+    monkeypatch.setattr(client, "_LONGEST_POLL_SECONDS", 0.5)
+
     def run(*more, source=gcs_bucket / "corpus/clips.csv", **settings):
         place = {"runner": "dataflow", "bucket": gcs_bucket.url, "beam_flags": [*flags, *more]}
         return build(source, gcs_bucket / "Été_out", num_shards=2, **place, **settings)
@@ -203,6 +207,13 @@ def test_a_template_keeps_the_output_for_its_job_until_another_run_wants_it(subm
 
 def test_a_dry_run_submits_nothing(submit, service):
     assert "Nothing was submitted" in str(submit("--dry_run=true"))
+    assert not service.jobs
+
+
+def test_the_nightly_guides_dry_run_passes(service, flags, gcs_bucket, clips, monkeypatch, capsys):
+    monkeypatch.setenv("BUCKET", gcs_bucket.url.removeprefix("gs://"))
+    follow(section("docs/guides/nightly.md", "On Dataflow"), flags=flags)
+    assert "Nothing was submitted" in capsys.readouterr().out
     assert not service.jobs
 
 

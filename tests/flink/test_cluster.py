@@ -13,6 +13,7 @@ import pytest
 
 from soundshard.pipeline.runners.flink import cluster, jars
 from soundshard.pipeline.runners.flink.processes import ProcessGroup
+from tests.docs.pages import follow, section
 from tests.flink.helpers import (
     PROJECT,
     Submitter,
@@ -25,6 +26,7 @@ from tests.flink.helpers import (
     wait_until,
 )
 from tests.flink.ingress import ingress
+from tests.support import Corpus, write_manifest
 
 pytestmark = pytest.mark.xdist_group("flink")
 
@@ -229,6 +231,22 @@ class TestUsersCluster:
         wait_until(lambda: master.job(name).has_ended)
         assert records(out) == records(local)
         assert build_locally(librispeech, out).returncode == 0
+
+    def test_the_nightly_guide_appends_on_the_cluster(self, master, tmp_path, monkeypatch):
+        monkeypatch.chdir(tmp_path)
+        monkeypatch.setenv("FLINK_MASTER", master.address)
+        corpus, out = Corpus(tmp_path), tmp_path / "shards"
+        write_manifest("clips.csv", corpus.rows)
+        follow(section("docs/guides/nightly.md", "On one machine"))
+        before = shards(out)
+        corpus.add(3)
+        write_manifest("clips.csv", corpus.rows)
+
+        follow(section("docs/guides/nightly.md", "On Flink"))
+
+        assert master.job(f"soundshard-{described(out)['run']}").state == "FINISHED"
+        assert (counts(out)["decoded"], len(records(out))) == (3, 15)
+        assert before.items() < shards(out).items()
 
     # Last, because it leaves the cluster one TaskManager short.
     def test_a_task_manager_killed_mid_job_costs_no_record_and_no_count(

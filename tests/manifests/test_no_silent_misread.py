@@ -21,7 +21,7 @@ from soundshard.pipeline.preparing.gather import Gathered
 from soundshard.pipeline.preparing.recipes import Recipes
 from soundshard.pipeline.request import Request
 from tests.corpora.helpers import make
-from tests.manifests.helpers import rows_of
+from tests.manifests.helpers import opened, rows_of
 from tests.manifests.test_json_and_parquet import parquet
 from tests.support import dataset_json, write_clip
 
@@ -68,6 +68,10 @@ def advice(message):
     }
 
 
+def wide(text):
+    return "".join(chr(ord(letter) + 0xFEE0) for letter in text)
+
+
 def as_advised(*sources):
     with pytest.raises(SoundshardError) as refusal:
         gather(*sources)
@@ -105,11 +109,105 @@ def test_a_range_is_read_whole_under_any_plain_name_and_unit(here, header, cells
         ("call_start,call_end", "1,2"),
         ("start_frame,end_frame", "16000,32000"),
         ("start,file_offset,end", "1,0.5,2"),
+        ("debut,end", "1,2"),
+        ("debut,duration", "1,1"),
+        ("debut,turn_duration", "1,1"),
+        ("debut_ms,duration_ms", "1000,1000"),
+        ("debut_samples,length", "16000,1"),
     ],
 )
 def test_a_doubtful_range_stops_the_run_with_flags_that_give_it(here, header, cells):
     make(here, {"m.csv": f"path,{header}\nrec.wav,{cells}\n"})
     assert fields(as_advised("m.csv"), "offset", "duration") == [(1, 1)]
+
+
+def test_a_time_before_an_offset_may_be_its_onset(here):
+    make(here, {"m.csv": "path,debut_ms,offset_ms\nrec.wav,1000,2000\n"})
+    with pytest.raises(SoundshardError) as refusal:
+        gather("m.csv")
+    flags = advice(str(refusal.value).partition("For an onset")[2])
+    assert fields(gather("m.csv", **flags), "offset", "duration") == [(1, 1)]
+
+
+@pytest.mark.parametrize(
+    ("header", "cells"),
+    [("debut,fin", "1,2"), ("開始,終了", "0:01,0:02"), ("von_ms,bis_ms", "1000,2000")],
+)
+def test_a_range_under_two_unknown_names_is_warned_of_with_flags_that_give_it(here, header, cells):
+    make(here, {"m.csv": f"path,{header}\nrec.wav,{cells}\n"})
+    (warning,) = gather("m.csv").warnings
+    assert fields(gather("m.csv", **advice(warning)), "offset", "duration") == [(1, 1)]
+    assert gather("m.csv", columns={"offset": ""}).warnings == []
+
+
+@pytest.mark.parametrize("cells", ["2,1", "1,40", "0,3"])
+def test_two_numbers_that_select_no_part_of_a_file_are_not_warned_of(here, cells):
+    make(here, {"m.csv": f"path,low,high\nrec.wav,{cells}\n"})
+    assert gather("m.csv").warnings == []
+
+
+@pytest.mark.parametrize("cells", ["3.0,1", "2.6,0.2", "1,40"])
+def test_a_number_that_cannot_be_a_start_does_not_stop_the_run(here, cells):
+    make(here, {"m.csv": f"path,duration,snr\nrec.wav,{cells}\n"})
+    assert fields(gather("m.csv"), "offset", "duration") == [(None, None)]
+
+
+@pytest.mark.parametrize(
+    ("content", "field", "value"),
+    [
+        ("path,channel\na.wav,left\n", "channel", None),
+        ("path,offset,duration,end\nrec.wav,1,9,2\n", "duration", 1),
+        ("path,label,class_id\n" + "a.wav,x,1\n" * 1000 + "b.wav,y,1\n", "labels", ("y",)),
+        (f"path,remark\na.wav,{RAIN}\n", "text", RAIN),
+        ("path,duration\nrec.wav,1\n", "duration", 1),
+        ('{"path": "rec.wav", "parts": [{"start": 1, "end": 2}]}', "offset", None),
+    ],
+    ids=["channel", "duration", "label_id", "prose", "lone duration", "segments"],
+)
+def test_the_flag_in_a_reject_a_warning_or_a_note_does_what_it_says(here, content, field, value):
+    corpus = opened(here, content)
+    *_, last = corpus.rows
+    said = [last.drop.message] if last.drop else [*corpus.warnings, *corpus.notes]
+    role, column = re.findall(r"--column (\w+)=(\w*)", said[0])[0]
+    *_, last = rows_of(here, content, columns={role: column})
+    assert (getattr(last, field), last.drop) == (value, None)
+
+
+def test_either_spelling_that_is_advised_for_an_ambiguous_time_is_read(here):
+    (row,) = rows_of(here, 'path,offset\nrec.wav,"1,234"\n')
+    advised = re.search(r"Write (\S+) for the one, or (\S+) for", row.drop.message).groups()
+    offsets = [rows_of(here, f'path,offset\nrec.wav,"{cell}"\n')[0].offset for cell in advised]
+    assert offsets == [1.234, 1234]
+
+
+def test_of_two_columns_of_text_the_advised_one_is_read(here):
+    make(here, {"m.csv": "path,raw_text,clean_text\na.wav,Gate 2,Gate two\n"})
+    assert fields(as_advised("m.csv"), "text") == [("Gate two",)]
+
+
+def test_of_two_corpora_in_a_folder_either_can_be_chosen_or_named(here):
+    make(here / "c", {"k/wav.scp": "u a.wav", "v/etc/PROMPTS": "x GO", "v/wav/x.wav": ""})
+    with pytest.raises(SoundshardError, match="source of its own, or choose with --source-kind"):
+        gather("c")
+    assert fields(gather("c", source_kind="kaldi"), "id") == [("u",)]
+    assert fields(gather("c/k", "c/v"), "id") == [("u",), ("v/x",)]
+
+
+def test_paths_on_a_windows_drive_are_read_once_they_are_relative_to_the_audio_root(here):
+    (row,) = rows_of(here, "path\nD:\\clips\\a.wav\n")
+    assert "Make the paths relative, and pass --audio-root" in row.drop.message
+    make(here, {"far/clips/a.wav": "", "m.csv": "path\nclips\\a.wav\n"})
+    assert fields(gather("m.csv", audio_root="far"), "path") == [(f"{here}/far/clips/a.wav",)]
+
+
+def test_raven_s_two_views_give_a_row_a_selection_whatever_columns_are_named(here):
+    lines = ["Selection|View|Channel|Begin Time (s)|End Time (s)|Begin File|Annotation"]
+    for number, cells in enumerate(["1|1|2|rec.wav|wren", "2|0|1|rec.wav|owl"]):
+        lines += [f"{number}|{view} 1|{cells}" for view in ("Waveform", "Spectrogram")]
+    make(here, {"rec.selections.txt": "\n".join(lines).replace("|", "\t")})
+    columns = {"path": "Begin File", "offset": "Begin Time (s)", "label": "Annotation"}
+    found = fields(gather("rec.selections.txt", columns=columns), "labels", "channel", "offset")
+    assert found == [(("owl",), 1, 0), (("wren",), 0, 1)]
 
 
 def test_times_in_a_recording_that_the_clips_were_cut_from_cut_nothing(here):
@@ -170,9 +268,14 @@ def test_a_column_of_split_names_gives_the_splits_whatever_it_is_called(here):
     assert fields(gather("m.csv"), "split") == [("train",), ("test",)]
 
 
-def test_splits_that_look_alike_are_warned_of(here):
-    make(here, {"m.csv": "path,split\na.wav,train\nb.wav,train.\n"})
-    assert '"train", "train." are separate' in gather("m.csv").warnings[0]
+@pytest.mark.parametrize("odd", ["train.", "TRAIN", wide("train")])
+@pytest.mark.parametrize("order", [1, -1])
+def test_splits_that_look_alike_stop_the_run_with_the_setting_that_joins_them(here, odd, order):
+    make(here, {"m.csv": "path,split\na.wav,{}\nb.wav,{}\n".format(*["train", odd][::order])})
+    with pytest.raises(SoundshardError) as refusal:
+        gather("m.csv")
+    overrides = shlex.split(re.search(r"--set (.*)\.$", str(refusal.value))[1])
+    assert fields(gather("m.csv", overrides=overrides), "split") == [("train",)] * 2
 
 
 def test_a_split_that_was_asked_for_and_is_absent_is_named(here):
@@ -267,7 +370,7 @@ def test_numbered_class_folders_with_gaps_are_names(here):
     assert (ids(gathered), len(gathered.warnings)) == ([[0], [1]], 1)
 
 
-@pytest.mark.parametrize("odd", ["Dog", "dog  bark", "NA", "1.0", "dog."])
+@pytest.mark.parametrize("odd", ["Dog", "dog  bark", "NA", "1.0"])
 def test_a_doubtful_label_stays_a_class_and_is_warned_of_until_a_map_lists_it(here, odd):
     labels = ["dog", "dog bark", "1", odd]
     make(here, {"m.csv": "path,label\n" + "".join(map("{}.wav,{}\n".format, "abcd", labels))})
@@ -278,6 +381,14 @@ def test_a_doubtful_label_stays_a_class_and_is_warned_of_until_a_map_lists_it(he
         gather("m.csv", labels_map=make(here, {"l.json": json.dumps(labels)}) / "l.json").warnings
         == []
     )
+
+
+@pytest.mark.parametrize("odd", ["dog.", wide("dog")])
+def test_a_slip_in_a_label_stops_the_run_until_a_map_lists_it(here, odd):
+    make(here, {"m.csv": f"path,label\na.wav,dog\nb.wav,{odd}\n", "l.txt": f"dog\n{odd}\n"})
+    with pytest.raises(SoundshardError, match=f'"dog", "{odd}" are separate.*--labels-map'):
+        gather("m.csv")
+    assert ids(gather("m.csv", labels_map="l.txt")) == [[0], [1]]
 
 
 @pytest.mark.parametrize("cell", ["/m/a,/m/c", "Speech,Dog"])
@@ -326,6 +437,14 @@ def test_short_transcripts_are_judged_together_and_their_code_page_is_named(here
     assert ["Windows-1251" in warning for warning in gathered.warnings] == [True]
 
 
+def test_a_few_transcripts_in_another_code_page_name_the_encoding_that_reads_them(here):
+    texts = ["Kapı sabah açıldı.", "Yağmur akşam başladı."]  # noqa: RUF001
+    for number, text in enumerate(texts):
+        make(here / "c", {f"{number}.wav": "", f"{number}.txt": text.encode("cp1254")})
+    first, _ = gather("c").rows
+    assert fields(gather("c", **advice(first.drop.message)), "text") == [(t,) for t in texts]
+
+
 def test_an_ogg_file_without_an_end_mark_is_counted_in_a_warning(here):
     soundfile.write("long.ogg", np.random.default_rng(0).uniform(-0.5, 0.5, 80_000), 16_000)
     data = (here / "long.ogg").read_bytes()
@@ -359,7 +478,7 @@ UNITS = {"": 1, "_s": 1, "_time": 1, " (sec)": 1, "_ms": 1000, " [msec]": 1000, 
 @given(
     spans=st.lists(st.tuples(st.integers(1, 10), st.integers(1, 10)), min_size=1, max_size=3),
     names=st.tuples(st.sampled_from(STARTS), st.sampled_from(ENDS + LENGTHS)).filter(
-        lambda names: names[0] != names[1] and (names[0] != "debut" or names[1] in ENDS[:-1])
+        lambda names: names[0] != names[1] and names != ("debut", "fin")
     ),
     unit=st.sampled_from(list(UNITS)),
     text=st.sampled_from(["text", "sentence", "words", "caption", "utterance", "raw_text"]),

@@ -7,7 +7,7 @@ import pytest
 
 from soundshard.transforms import storage
 from soundshard.transforms.row import Row
-from soundshard.transforms.sources.files import FileFinder
+from soundshard.transforms.sources.files import FileFinder, reject_invalid_name
 from soundshard.transforms.storage import Entry, Listing
 from tests.manifests.helpers import opened, rows_of, touch
 
@@ -64,7 +64,7 @@ def test_each_name_in_a_path_may_be_in_either_unicode_form(tmp_path):
 
 
 def test_a_name_that_is_not_unicode_is_rejected_and_can_be_written_as_json(tmp_path):
-    row = FileFinder().attach(
+    row = reject_invalid_name(
         Row("caf\udce9", f"{tmp_path}/caf\udce9.wav", "x", labels=("\udce9",))
     )
     assert msgspec.json.decode(msgspec.json.encode(row))["drop"]["reason"] == "bad_name"

@@ -6,7 +6,7 @@ import pytest
 
 from soundshard.configs.errors import UsageError
 from soundshard.transforms.sources.corpus import SourceOptions
-from soundshard.transforms.sources.manifest.single import row_from
+from soundshard.transforms.sources.manifest import row_from
 from tests.manifests.helpers import rows_of
 
 

@@ -5,8 +5,8 @@ import pytest
 
 from soundshard.pipeline import SoundshardError, build
 from soundshard.transforms.records.compression import Compressor
-from soundshard.transforms.work import manifest, order
-from soundshard.transforms.work.spill import Spill
+from soundshard.transforms.work import manifest, shuffle
+from soundshard.transforms.work.shuffle import Spill
 from tests.support import (
     dataset_json,
     examples_by_id,
@@ -101,13 +101,13 @@ def test_a_record_that_is_lost_on_its_way_to_rest_stops_the_run(corpus, out, mon
 
 
 def test_a_damaged_work_file_never_reaches_a_shard(corpus, out, monkeypatch):
-    cut = order.cut_into_shards
+    cut = shuffle.cut_into_shards
 
     def damage(*arguments):
         flip_byte(next(out.rglob("*.records")), 100)
         return cut(*arguments)
 
-    monkeypatch.setattr(order, "cut_into_shards", damage)
+    monkeypatch.setattr(shuffle, "cut_into_shards", damage)
 
     with pytest.raises(SoundshardError, match="record at byte 0 is damaged"):
         build(corpus.manifest, out)
@@ -124,8 +124,8 @@ def test_a_damaged_work_file_never_reaches_a_shard(corpus, out, monkeypatch):
 def test_a_record_that_is_not_written_exactly_once_stops_the_run(
     corpus, out, monkeypatch, fault, message
 ):
-    ranges = order._ranges
-    monkeypatch.setattr(order, "_ranges", lambda *arguments: fault(list(ranges(*arguments))))
+    ranges = shuffle._ranges
+    monkeypatch.setattr(shuffle, "_ranges", lambda *arguments: fault(list(ranges(*arguments))))
 
     with pytest.raises(SoundshardError, match=message):
         build(corpus.manifest, out)

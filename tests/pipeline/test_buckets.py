@@ -7,14 +7,14 @@ import xxhash
 
 from soundshard.pipeline import SoundshardError, build, read, verify
 from soundshard.pipeline.preparing.sizing import Sizer
-from soundshard.transforms.work import order, spill
+from soundshard.transforms.work import shuffle
 from tests.support import Corpus, dataset_json, shard_bytes, write_manifest
 
 
 @pytest.fixture
 def manifest(tmp_path, monkeypatch):
-    monkeypatch.setattr(order, "BUCKET_RECORDS", 7)
-    monkeypatch.setattr(spill, "BUCKET_RECORDS", 30)
+    monkeypatch.setattr(shuffle, "BUCKET_RECORDS", 7)
+    monkeypatch.setattr(shuffle, "MAX_RECORDS", 30)
     corpus = Corpus(tmp_path / "in", count=1, samples=16)
     rows = [{"path": "00.wav", "id": n, "split": "dev" if n % 5 else "train"} for n in range(200)]
     return write_manifest(corpus.folder / "many.csv", rows)

@@ -30,7 +30,7 @@ def flat(batches):
 
 
 def planned(seconds, shards, limits, seed=0, number=0, bytes_a_second=32_000, can_seek=True):
-    source = epoch.Source(np.array_split(np.arange(len(seconds)), shards), can_seek, len(seconds))
+    source = epoch.ShardSet(np.array_split(np.arange(len(seconds)), shards), can_seek, len(seconds))
     sizes = (seconds * bytes_a_second).astype(int)
     whole = epoch.plan([source], seconds, sizes, epoch.Limits(*limits), seed, number)
     return whole, np.stack([whole.edges[:-1], whole.edges[1:]], axis=1)

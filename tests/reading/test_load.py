@@ -160,6 +160,30 @@ def test_workers_stay_in_step_on_full_batches(built, size, buckets):
     assert steps == ({2} if buckets else {0})
 
 
+@pytest.mark.parametrize(
+    ("workers", "options"),
+    [
+        (3, {"batch_size": 1}),
+        (21, {"batch_size": 8}),
+        (7, {"batch_size": 8, "buckets": {"audio": [6_000, 11_000]}}),
+    ],
+)
+def test_workers_that_cannot_stay_in_step_are_warned_and_miss_no_record(built, workers, options):
+    options = {"keys": ["id", "audio"], **options}
+    with pytest.warns(UserWarning, match=f"{workers} workers cannot stay in step") as warned:
+        shares = [records(built(), worker=(n, workers), **options) for n in range(workers)]
+
+    assert sum("in step" in str(one.message) for one in warned) == workers
+    assert sum(len(batch["id"]) for share in shares for batch in share) == 20
+
+
+@pytest.mark.parametrize(("workers", "drop", "steps"), [(2, False, 10), (3, True, 6)])
+def test_workers_stay_in_step_on_batches_of_one(built, workers, drop, steps):
+    options = {"keys": ["id"], "batch_size": 1, "drop_remainder": drop}
+    counts = {len(records(built(), worker=(n, workers), **options)) for n in range(workers)}
+    assert counts == {steps}
+
+
 def test_ids_are_loaded_in_stored_order_and_shared_evenly(built):
     stored = ids(built())
     chosen = [stored[n] for n in (1, 2, 5, 13, 14, 19)]

@@ -57,10 +57,10 @@ def summed_up(arrays):
             (12000, 0.08342591),
         ),
         ("fit", 1, {"augment": {"speed": [0.9, 1.1]}}, (24242, 0.08120598)),
-        ("features", 1, "log-mel", (6080, 20.37197)),
-        ("features", 1, "kaldi-fbank", (5840, 19.26691)),
-        ("features", 1, "whisper", (240000, 0.7970815)),
-        ("features", 1, {"features": {"kind": "mfcc"}}, (988, 17.51147)),
+        ("features", 2, "log-mel", (6080, 20.37197)),
+        ("features", 2, "kaldi-fbank", (5840, 19.26691)),
+        ("features", 2, "whisper", (240000, 0.7970815)),
+        ("features", 2, {"features": {"kind": "mfcc"}}, (988, 17.51147)),
     ],
 )
 def test_a_stage_gives_what_its_number_stands_for(row, stage, number, recipe, pinned):

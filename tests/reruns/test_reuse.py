@@ -10,7 +10,7 @@ import pytest
 from soundshard.pipeline import SoundshardError, build, diff, verify
 from soundshard.pipeline.preparing import fingerprint
 from soundshard.transforms.record import Record
-from soundshard.transforms.work import blocks, spill
+from soundshard.transforms.work import blocks, shuffle
 from soundshard.transforms.work.notes import Note
 from tests.support import (
     Corpus,
@@ -212,7 +212,7 @@ def files_named_in(index):
 @pytest.fixture
 def refused(corpus, out, monkeypatch):
     """A run that was refused for one reject, and left a work file for each of its other rows."""
-    monkeypatch.setattr(spill, "MAX_BYTES", 1)
+    monkeypatch.setattr(shuffle, "MAX_BYTES", 1)
     (corpus.folder / "11.wav").write_text("not audio")
     with pytest.raises(SoundshardError, match="finished work is kept"):
         build(corpus.manifest, out, recipe=SEGMENTS)

@@ -132,3 +132,23 @@ class _Relay(QuietHandler):
     def hang_up(self):
         self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
         self.close_connection = True
+
+
+# Other services, as their users report them. Each can be a proxy's `quirk`.
+
+
+def ceph(method, target, headers):
+    return 412 if '"' in headers.get("If-Match", "") else None
+
+
+def backblaze(method, target, headers):
+    return 501 if "If-Match" in headers or "If-None-Match" in headers else None
+
+
+def old_minio(method, target, headers):
+    return 400 if target.endswith("?delete") and "Content-MD5" not in headers else None
+
+
+def requester_pays(method, target, headers):
+    is_signed = "x-amz-request-payer" in headers.get("Authorization", "")
+    return None if is_signed and headers["x-amz-request-payer"] == "requester" else 403

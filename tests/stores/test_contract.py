@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from soundshard.transforms import storage
+from tests.stores.proxy import backblaze, ceph
 
 DATA = random.Random(0).randbytes(700_000)
 
@@ -15,6 +16,10 @@ DATA = random.Random(0).randbytes(700_000)
 def root(request, tmp_path):
     if request.param == "local":
         return str(tmp_path)
+    if callable(request.param):
+        bucket = request.getfixturevalue("s3_bucket")
+        bucket.proxy.quirk = request.param
+        return bucket.url
     return request.getfixturevalue(f"{request.param}_bucket").url
 
 
@@ -137,6 +142,7 @@ def test_copy_and_move_replace_their_target(root):
         storage.move(f"{root}/b", f"{root}/c")
 
 
+@pytest.mark.parametrize("root", ["local", "gcs", "s3", ceph, backblaze], indirect=True)
 def test_swap_writes_only_over_what_was_expected(root):
     path = f"{root}/lock"
     first = storage.swap(path, b"first", None)

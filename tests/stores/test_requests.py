@@ -44,9 +44,9 @@ def test_streaming_100_mb_fetches_each_byte_once_in_six_requests():
 
     def fetch(offset, length):
         asked.append(min(length, size - offset))
-        return ranges.Block(bytes(asked[-1]), offset, size, "1")
+        return ranges.Reply(bytes(asked[-1]), offset, size, "1")
 
-    reader = ranges.BlockReader("gs://bucket/file", fetch)
+    reader = ranges.remote_file("gs://bucket/file", fetch)
     assert sum(map(len, iter(lambda: reader.read(50_000), b""))) == size
     assert (len(asked), sum(asked)) == (6, size)
 

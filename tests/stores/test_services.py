@@ -10,6 +10,7 @@ from soundshard.transforms import storage
 from soundshard.transforms.storage import StorageError, gcs
 from tests.stores.corpus import add_clips, published_audio
 from tests.stores.emulators import forget_clients
+from tests.stores.proxy import backblaze, ceph, old_minio, requester_pays
 
 TEXT = random.Random(0).randbytes(300_000).hex().encode()
 
@@ -75,36 +76,6 @@ class TestLargeUploadsToCloudStorage:
         with pytest.raises(StorageError, match="still failing"):
             storage.write(gcs_bucket / "file", self.LARGE)
         assert storage.stat(gcs_bucket / "file") is None
-
-
-def ceph(method, target, headers):
-    return 412 if '"' in headers.get("If-Match", "") else None
-
-
-def backblaze(method, target, headers):
-    return 501 if "If-Match" in headers or "If-None-Match" in headers else None
-
-
-def old_minio(method, target, headers):
-    return 400 if target.endswith("?delete") and "Content-MD5" not in headers else None
-
-
-def requester_pays(method, target, headers):
-    is_signed = "x-amz-request-payer" in headers.get("Authorization", "")
-    return None if is_signed and headers["x-amz-request-payer"] == "requester" else 403
-
-
-@pytest.mark.parametrize("service", [ceph, backblaze])
-def test_swap_keeps_its_promise_on_other_services(s3_bucket, service):
-    s3_bucket.proxy.quirk, path = service, s3_bucket / "lock"
-    first = storage.swap(path, b"first", None)
-    assert storage.swap(path, b"intruder", None) is None
-    second = storage.swap(path, b"second", first)
-    assert second not in (None, first)
-    assert storage.swap(path, b"stale", first) is None
-    assert storage.read(path) == b"second"
-    storage.delete([path])
-    assert storage.swap(path, b"late", second) is None
 
 
 @pytest.mark.parametrize("service", [ceph, backblaze, old_minio, requester_pays])

@@ -17,7 +17,7 @@ def to_samples(seconds: float, rate: int) -> int:
     return math.floor(round(seconds * rate, 6) + 0.5)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Fitted:
     """The windows of one clip, as (start sample, samples), each made when it is asked for."""
 
@@ -29,14 +29,15 @@ class Fitted:
     _short: str = "keep"
 
     def __iter__(self) -> Iterator[tuple[int, Samples]]:
-        for index in range(self.count):
-            start = index * self._hop
-            window = self._samples
-            if len(window) > self._length:
-                window = spool.excerpt(window, start, start + self._length)
-            if len(window) < self._length and self._short != "keep":
-                window = _EXTENDERS[self._short](window, self._length)
-            yield start, window
+        return map(self.window, range(self.count))
+
+    def window(self, index: int) -> tuple[int, Samples]:
+        start, window = index * self._hop, self._samples
+        if len(window) > self._length:
+            window = spool.excerpt(window, start, start + self._length)
+        if len(window) < self._length and self._short != "keep":
+            window = _EXTENDERS[self._short](window, self._length)
+        return start, window
 
 
 def fit(samples: Samples, sample_rate: int, settings: recipe.Fit) -> Fitted:

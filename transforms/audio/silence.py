@@ -32,12 +32,12 @@ def _frame(rate: int) -> int:
 
 def _audible(samples: Samples, frame: int, decibels: float) -> NDArray[np.bool_]:
     width, step = frame * (samples.size // len(samples)), frame * _FRAMES_AT_ONCE
-    energies = []
+    energy = np.empty(-(-len(samples) // frame), np.float32)
     for start in range(0, len(samples), step):
         values = spool.excerpt(samples, start, start + step).reshape(-1)
-        whole = len(values) // width * width
-        for frames in (values[:whole].reshape(-1, width), values[None, whole:]):
-            if frames.size:
-                energies.append(np.einsum("ij,ij->i", frames, frames))
-    energy: Samples = np.concatenate(energies)
+        whole, rest = divmod(len(values), width)
+        frames = values[: whole * width].reshape(whole, width)
+        np.einsum("ij,ij->i", frames, frames, out=energy[start // frame :][:whole])
+        if rest:
+            energy[-1] = np.einsum("i,i->", values[-rest:], values[-rest:])
     return energy > float(energy.max()) * 10 ** (-decibels / 10)

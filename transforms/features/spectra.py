@@ -19,7 +19,8 @@ Extract = Callable[[Samples], Floats]  # of one channel, at a known rate
 Edges = Literal["zeros", "reflect", "symmetric"]
 
 INT16_SCALE = 32768.0
-_BLOCK_SAMPLES = 2**16  # a block's three buffers then take 640 kB, and stay in the L2 cache
+_BLOCK_SAMPLES = 2**17  # smaller blocks cost more in calls than the cache gives back
+_ROW_GAP = 16  # rows a power of two apart would compete for the same lines of the cache
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ class _Block(threading.local):
     """Buffers that each thread keeps between clips: fresh pages cost as much as the FFT."""
 
     def __init__(self, rows: int, framing: Framing) -> None:
-        self.frames = np.zeros((rows, framing.fft_size), np.float32)
+        self.frames = np.zeros((rows, framing.fft_size + _ROW_GAP), np.float32)[:, :-_ROW_GAP]
         self.spectra: NDArray[Any] = np.empty((rows, framing.num_bins), np.complex64)
         self.powers = np.empty((rows, framing.num_bins), np.float32)
 
@@ -81,29 +82,34 @@ class Spectra:
         self._edges = edges
         self._block_frames = max(1, _BLOCK_SAMPLES // max(framing.fft_size, framing.hop))
         self._block = _Block(self._block_frames, framing)
-        # The factor undoes rfft's "forward" norm. A row for each frame lets NumPy multiply
-        # in one long loop, which is three times as fast as broadcasting.
-        self._windows = np.zeros((self._block_frames, framing.fft_size), np.float32)
-        self._windows[:, : framing.window] = window * framing.fft_size
+        # The factor undoes rfft's "forward" norm.
+        self._window = (window * framing.fft_size).astype(np.float32)
 
+    @np.errstate()  # which restores the size of NumPy's buffers
     def __call__(self, samples: Samples, count: int, first: int = 0) -> Floats:
         """`count` frames, of which the first starts at sample `first`. That may be negative."""
         if count < 1 or not len(samples):
             raise drops.filter_out(
                 "too_short", f"Its {len(samples):,} samples are too few for one frame of features."
             )
+        np.setbufsize(16)  # or NumPy copies frames into longer rows, which doubles the time
         framing, filterbank = self._framing, self._filterbank
         size, block = self._block_frames, self._block
         result = np.empty((count, filterbank.size if filterbank else framing.num_bins), np.float32)
         for done in range(0, count, size):
             out = result[done : done + size]
             frames, spectra = block.frames[: len(out)], block.spectra[: len(out)]
-            self._cut(samples, first + done * framing.hop, frames)
+            self._cut(samples, first + done * framing.hop, frames[:, : framing.window])
             # With the default norm NumPy computes in float64. With this one it is as fast as
             # scipy.fft, which takes each worker a third of a second to import.
             np.fft.rfft(frames, norm="forward", out=spectra)
-            powers = np.abs(spectra, out=block.powers[: len(out)] if filterbank else out)
-            powers **= self._power
+            # Not abs(), which divides and takes a root.
+            squares = spectra.reshape(-1).view(np.float32)
+            np.square(squares, out=squares)
+            powers = block.powers[: len(out)] if filterbank else out
+            np.add(squares[::2], squares[1::2], out=powers.reshape(-1))
+            if self._power != 2:
+                powers **= self._power / 2
             if filterbank:
                 filterbank.apply(powers, out)
         return result
@@ -115,7 +121,8 @@ class Spectra:
         extended = _span(samples, start - 1, stop, self._edges)
         span = raw = extended[1:]
         if self._preemphasis:
-            span = raw - self._preemphasis * extended[:-1]
+            span = extended[:-1] * -self._preemphasis
+            span += raw
             if self._edges == "zeros":
                 span[max(0, len(samples) - start) :] = 0  # the padding follows the emphasis
         frames = _overlapping(span, len(out), length, hop)
@@ -123,10 +130,8 @@ class Spectra:
             # Both steps are linear, so the span is emphasised once and not frame by frame.
             offsets = np.einsum("ij->i", _overlapping(raw, len(out), length, hop))
             offsets *= (1 - self._preemphasis) / length
-            np.subtract(frames, offsets[:, None], out=out[:, :length])
-        else:
-            out[:, :length] = frames
-        out *= self._windows[: len(out)]
+            frames = np.subtract(frames, offsets[:, None], out=out)
+        np.multiply(frames, self._window, out=out)
 
 
 def hann(length: int) -> Doubles:

@@ -41,10 +41,9 @@ def log_mel(settings: Whisper, sample_rate: int) -> Extract:
             return _scale(energies(samples))
         # Frames that lie wholly in the padding have no energy, and need no FFT.
         heard = energies(np.pad(samples, (0, min(_FRAMING.window, _CHUNK - len(samples)))))
-        padded = np.zeros((_CHUNK // _FRAMING.hop, settings.num_bins), np.float32)
-        padded[: len(heard)] = heard
-        _scale(padded[: len(heard) + 1])
-        padded[len(heard) + 1 :] = padded[len(heard) : len(heard) + 1, :1]
+        padded = np.empty((_CHUNK // _FRAMING.hop, settings.num_bins), np.float32)
+        padded[: len(heard)], padded[len(heard) : len(heard) + 1] = heard, 0
+        padded[len(heard) + 1 :] = _scale(padded[: len(heard) + 1])[-1, 0]
         return padded
 
     return extract

@@ -1,5 +1,6 @@
 """Fill a record and note its schema in the same stroke, so that the two cannot disagree."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -22,13 +23,14 @@ class RecordBuilder:
         self.schema: Schema = {}
         self._features: dict[str, example.Message] = {}
         self._feature_lists: dict[str, list[example.Message]] = {}
+        self._size = 0
         self.text("id", record_id)  # first, as the released bytes have it
 
     def text(self, key: str, value: str) -> None:
         self._add(key, _TEXT, example.bytes_feature(example.literal(value.encode())))
 
     def integer(self, key: str, value: int) -> None:
-        self._add(key, _INTEGER, example.int64_feature((value,)))
+        self._add(key, _INTEGER, example.integer_feature(value))
 
     def integers(self, key: str, values: Sequence[int]) -> None:
         self._add(key, _INTEGERS, example.int64_feature(values))
@@ -39,13 +41,14 @@ class RecordBuilder:
     def raw(
         self, key: str, array: NDArray[Any], shape: Shape, shape_key: str | None = None
     ) -> None:
-        field = Field("raw", array.dtype.name, shape, shape_key)
+        field = Field("raw", _name(array.dtype), shape, shape_key)
         self._add(key, field, example.bytes_feature(example.raw(array)))
 
     def raw_steps(self, key: str, steps: NDArray[Any]) -> None:
         """Makes this a SequenceExample, with one step for each row of `steps`."""
-        self.schema[key] = Field("raw", steps.dtype.name, (None, *steps.shape[1:]), sequence=True)
+        self.schema[key] = Field("raw", _name(steps.dtype), (None, *steps.shape[1:]), sequence=True)
         self._feature_lists[key] = [example.bytes_feature(example.raw(step)) for step in steps]
+        self._size += sum(step.size for step in self._feature_lists[key])
 
     def floats(self, key: str, array: NDArray[Any], shape_key: str | None = None) -> None:
         field = Field("float_list", "float32", (None, *array.shape[1:]), shape_key)
@@ -56,7 +59,7 @@ class RecordBuilder:
         self._add(key, field, example.bytes_feature(example.literal(data)))
 
     def tensor(self, key: str, vector: NDArray[Any]) -> None:
-        field = Field("tensor", vector.dtype.name, (None,))
+        field = Field("tensor", _name(vector.dtype), (None,))
         self._add(key, field, example.bytes_feature(example.tensor(vector)))
 
     def array(self, key: str, array: NDArray[Any]) -> None:
@@ -68,8 +71,8 @@ class RecordBuilder:
             feature = example.bytes_feature(*(example.literal(bytes(text)) for text in texts))
             self._add(key, Field("bytes_list", "string", shape, shape_key), feature)
         elif array.dtype.kind in "biu" and array.ndim == 0:
-            feature = example.int64_feature((int(array),))
-            self._add(key, Field("int64_list", array.dtype.name, ()), feature)
+            feature = example.integer_feature(int(array))
+            self._add(key, Field("int64_list", _name(array.dtype), ()), feature)
         elif array.dtype.kind in "biufc":
             if array.dtype.kind in "fc" and not np.isfinite(array).all():
                 raise reject("non_finite", f"The array {quoted(key)} holds NaN or infinity.")
@@ -84,8 +87,7 @@ class RecordBuilder:
 
     def size(self) -> int:
         """Of the values alone, which is known before they are copied."""
-        steps = (step for steps in self._feature_lists.values() for step in steps)
-        return sum(message.size for message in (*self._features.values(), *steps))
+        return self._size
 
     def serialize(self) -> bytes:
         if self._feature_lists:
@@ -100,3 +102,9 @@ class RecordBuilder:
             )
         self.schema[key] = field
         self._features[key] = feature
+        self._size += feature.size
+
+
+@functools.cache  # NumPy works it out anew each time, in Python
+def _name(dtype: np.dtype[Any]) -> str:
+    return dtype.name

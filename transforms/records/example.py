@@ -6,24 +6,26 @@ message is a list of buffers, joined once, with its keys in the order given.
 
 import functools
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-Buffer = bytes | memoryview
+Buffer = Any  # bytes or a contiguous array, which have no type in common before Python 3.12
 
 BYTES_LIST, FLOAT_LIST, INT64_LIST = 1, 2, 3
 TENSOR_TYPES = {"float32": 1, "int32": 3}
 
 
-class Message(NamedTuple):
+class Message(msgspec.Struct, gc=False):
     size: int
     pieces: list[Buffer]
 
 
 def bytes_feature(*values: Message) -> Message:
-    return _nest(BYTES_LIST, _concatenate(_nest(1, value) for value in values))
+    entries = _nest(1, values[0]) if len(values) == 1 else _concatenate(_nest(1, v) for v in values)
+    return _nest(BYTES_LIST, entries)
 
 
 def float_feature(values: NDArray[Any]) -> Message:
@@ -38,14 +40,18 @@ def int64_feature(values: Sequence[int]) -> Message:
     return _nest(INT64_LIST, _packed(literal(packed)))
 
 
+@functools.lru_cache(maxsize=1024)  # such as the sample rate, which every record has
+def integer_feature(value: int) -> Message:
+    return literal(b"".join(int64_feature((value,)).pieces))
+
+
 def literal(data: bytes) -> Message:
     return Message(len(data), [data])
 
 
 def raw(array: NDArray[Any]) -> Message:
     """An array's little-endian bytes in row-major order, copied only if they must be."""
-    flat = np.ascontiguousarray(array, array.dtype.newbyteorder("<")).reshape(-1)
-    return Message(flat.nbytes, [flat.view(np.uint8).data])
+    return Message(array.nbytes, [np.ascontiguousarray(array, array.dtype.newbyteorder("<"))])
 
 
 def tensor(array: NDArray[Any]) -> Message:
@@ -75,13 +81,18 @@ def _map(entries: Mapping[str, Message]) -> Message:
     size = 0
     pieces: list[Buffer] = []
     for key, value in entries.items():
-        name = key.encode()
-        lead = b"\x0a%b%b\x12%b" % (_varint(len(name)), name, _varint(value.size))
-        lead = b"\x0a%b%b" % (_varint(len(lead) + value.size), lead)
+        lead = _entry_lead(key, value.size)
         pieces.append(lead)
         pieces += value.pieces
         size += len(lead) + value.size
     return Message(size, pieces)
+
+
+@functools.lru_cache(maxsize=4096)
+def _entry_lead(key: str, size: int) -> bytes:
+    name = key.encode()
+    inner = _lead(1, len(name)) + name + _lead(2, size)
+    return _lead(1, len(inner) + size) + inner
 
 
 def _packed(values: Message) -> Message:
@@ -89,8 +100,13 @@ def _packed(values: Message) -> Message:
 
 
 def _nest(field: int, inner: Message) -> Message:
-    lead = _varint(field << 3 | 2) + _varint(inner.size)
+    lead = _lead(field, inner.size)
     return Message(len(lead) + inner.size, [lead, *inner.pieces])
+
+
+@functools.lru_cache(maxsize=4096)
+def _lead(field: int, size: int) -> bytes:
+    return _varint(field << 3 | 2) + _varint(size)
 
 
 def _concatenate(messages: Iterable[Message]) -> Message:

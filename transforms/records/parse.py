@@ -1,6 +1,6 @@
 """Read any `tf.train.Example` or `SequenceExample` without TensorFlow and without copying."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,10 +26,13 @@ class Parsed(NamedTuple):
     feature_lists: dict[str, list[Value]]
 
 
-def parse_example(data: bytes) -> Parsed:
+def parse_example(data: bytes, keys: Container[str | None] | None = None) -> Parsed:
+    """With `keys`, the others are passed over."""
     parsed = Parsed({}, {})
     for number, body in _fields(memoryview(data)):
         for key, value in _entries(body):
+            if keys is not None and key not in keys:
+                continue
             if number == 1:
                 parsed.features[key] = _value(value)
             elif number == 2:
@@ -108,6 +111,8 @@ def _fields(message: memoryview) -> Iterator[tuple[int, memoryview]]:
 
 
 def _varint(message: memoryview, position: int) -> tuple[int, int]:
+    if position < len(message) and (byte := message[position]) < 128:
+        return byte, position + 1
     value = shift = 0
     while position < len(message) and shift < 64:
         byte = message[position]

@@ -1,14 +1,10 @@
 """What a source is asked for and what it gives back."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from soundshard.configs.recipe import Limits
 from soundshard.transforms.row import Row
-
-
-def _one_label(cell: str) -> tuple[str, ...]:
-    return (cell,)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,8 +17,11 @@ class SourceOptions:
     allow_pickle: bool = False  # --allow-pickle
     subwords: bool = False  # which token files of precomputed features to take
     wanted_columns: tuple[str, ...] = ()  # the only ones that go into Row.columns
-    split_labels: Callable[[str], tuple[str, ...]] = _one_label
+    split_labels: Callable[[str], tuple[str, ...]] = lambda cell: (cell,)
     limits: Limits = field(default_factory=Limits)
+
+    def with_columns(self, columns: Mapping[str, str]) -> "SourceOptions":
+        return replace(self, columns=columns)
 
 
 @dataclass(kw_only=True)
@@ -35,7 +34,7 @@ class Corpus:
     """
 
     kind: str
-    rows: Iterator[Row]
+    rows: Iterator[Row] = field(default_factory=lambda: iter(()))
     transcribed: bool = False  # audio here should have text, so a row without is worth listing
     classes: tuple[str, ...] | None = None  # where the corpus itself fixes their order
     label_ids: dict[str, int] = field(default_factory=dict)  # or their ids; grows with the rows

@@ -1,7 +1,10 @@
 """Finding the files that rows name, in either Unicode form and with few requests."""
 
+import contextlib
+import functools
 import itertools
 import posixpath
+from collections import defaultdict
 from collections.abc import Iterator
 
 import xxhash
@@ -14,7 +17,6 @@ from soundshard.transforms.unicode import nfc
 
 _PAGE_ENTRIES = 1000  # what one request to an object store lists
 _LISTINGS_BEFORE_WALKING = 4
-_MISSING = rejected("missing", "There is no such file. Mend the path or remove the row.")
 _BAD_NAME = rejected("bad_name", "The file's path is not valid UTF-8. Rename the file or folder.")
 
 
@@ -22,9 +24,10 @@ class FileFinder:
     """Remembers what it has listed, so keep one for a whole source."""
 
     def __init__(self, lists_buckets: bool = True) -> None:
+        self.top = ""  # the folder that the user named, if this answers from its listing
         self._lists_buckets = lists_buckets  # or else asks for each object
-        self._buckets: dict[str, _Bucket] = {}
-        self._spellings: dict[str, dict[str, str]] = {}
+        self._buckets: dict[str, _Bucket] = defaultdict(_Bucket)
+        self._odd_spellings = functools.cache(_odd_spellings)
 
     def find(self, path: str) -> Entry | None:
         """The file at an absolute path or URL. The entry's path is spelt as the store spells it."""
@@ -37,30 +40,17 @@ class FileFinder:
     def find_padded(self, path: str) -> Entry | None:
         """A local file whose name differs from this one only by spaces around it."""
         folder, name = posixpath.split(path)
-        try:
+        with contextlib.suppress(OSError):
             is_near = storage.is_local(path) and "\0" not in path
-            odd = self._odd_spellings(folder).get(nfc(name).strip()) if is_near else None
-        except OSError:
-            return None
-        return self.find(f"{folder}/{odd}") if odd else None
-
-    def attach(self, row: Row) -> Row:
-        """Give the row its file's path, size and stamp, or a drop. An earlier drop stays."""
-        if entry := self.find(row.path):
-            row.path, row.size, row.stamp = entry
-        elif row.drop is None:
-            row.drop = _MISSING
-        return reject_invalid_name(row)
+            if is_near and (odd := self._odd_spellings(folder).get(nfc(name).strip())):
+                return self.find(f"{folder}/{odd}")
+        return None
 
     def _exactly(self, path: str) -> Entry | None:
         if storage.is_local(path) or not self._lists_buckets:
             return storage.stat(path)
-        top = "/".join(path.split("/", 3)[:3])
-        if top == path:
-            return None
-        if top not in self._buckets:
-            self._buckets[top] = _Bucket()
-        return self._buckets[top].find(path)
+        bucket = "/".join(path.split("/", 3)[:3])
+        return None if bucket == path else self._buckets[bucket].find(path)
 
     def _respell(self, path: str) -> str:
         """Name by name, because a folder and its files often come from different systems."""
@@ -73,15 +63,12 @@ class FileFinder:
                 names[index] = self._odd_spellings("/".join(names[:index]) or "/").get(name, name)
         return "/".join(names)
 
-    def _odd_spellings(self, folder: str) -> dict[str, str]:
-        """The names in a folder that are padded or not in composed form, by their plain form."""
-        if folder not in self._spellings:
-            folders, files = storage.children(folder)
-            names = map(posixpath.basename, [*folders, *(entry.path for entry in files)])
-            self._spellings[folder] = {
-                p: name for name in names if (p := nfc(name).strip()) != name
-            }
-        return self._spellings[folder]
+
+def _odd_spellings(folder: str) -> dict[str, str]:
+    """The names in a folder that are padded or not in composed form, by their plain form."""
+    folders, files = storage.children(folder)
+    names = map(posixpath.basename, [*folders, *(entry.path for entry in files)])
+    return {plain: name for name in names if (plain := nfc(name).strip()) != name}
 
 
 class _Bucket:
@@ -108,10 +95,7 @@ class _Bucket:
         return self._recall(path)
 
     def _recall(self, path: str) -> Entry | None:
-        packed = self._objects.get(_key(path))
-        if packed is None and not path.isascii():
-            packed = self._objects.get(_key(nfc(path)))
-        if packed is None:
+        if not (packed := self._objects.get(_key(path)) or self._objects.get(_key(nfc(path)))):
             return None
         size, stamp, spelling = packed.split("\0", 2)
         return Entry(spelling or nfc(path), int(size), stamp)
@@ -131,11 +115,9 @@ class _Bucket:
 
     def _remember(self, entries: list[Entry]) -> None:
         for path, size, stamp in entries:
-            composed = nfc(path)
-            packed = f"{size}\0{stamp}\0{'' if path == composed else path}"
+            packed = f"{size}\0{stamp}\0{'' if path == nfc(path) else path}"
             self._objects[_key(path)] = packed
-            if path != composed:
-                self._objects.setdefault(_key(composed), packed)
+            self._objects.setdefault(_key(nfc(path)), packed)
 
 
 def _key(path: str) -> int:
@@ -150,10 +132,7 @@ def reject_invalid_name(row: Row) -> Row:
     """Drop a row whose path is not Unicode, and escape what came from it, which JSON must hold."""
     if row.path.isascii() or _escaped(row.path) == row.path:
         return row
-    row.drop = _BAD_NAME
-    row.id, row.path, row.origin, row.split = map(
-        _escaped, (row.id, row.path, row.origin, row.split)
-    )
-    row.labels = tuple(map(_escaped, row.labels))
-    row.speaker = row.speaker and _escaped(row.speaker)
+    for field in "id", "path", "origin", "split", "speaker":
+        setattr(row, field, (text := getattr(row, field)) and _escaped(text))
+    row.labels, row.drop = tuple(map(_escaped, row.labels)), _BAD_NAME
     return row

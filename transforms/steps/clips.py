@@ -16,7 +16,7 @@ import numpy as np
 from apache_beam.metrics import Metrics
 from apache_beam.pvalue import PCollection
 
-from soundshard.configs.errors import SoundshardError, UsageError
+from soundshard.configs.errors import SoundshardError, UsageError, quoted
 from soundshard.transforms.clip import Clip
 from soundshard.transforms.drops import Drop, DropError, reject
 from soundshard.transforms.encode import Encoded
@@ -30,6 +30,7 @@ from soundshard.transforms.steps.settings import (
 from soundshard.transforms.work import status
 from soundshard.transforms.work.job import Job
 from soundshard.transforms.work.manifest import Fetched
+from soundshard.transforms.work.notes import NoteTaker
 
 METRICS = "soundshard"
 
@@ -41,25 +42,35 @@ class _StageFn(beam.DoFn):
         self._setting = setting
 
     def start_bundle(self) -> None:
-        self._setting.start_bundle()
+        job = self._setting.job
+        self._notes = job and NoteTaker(job)
+        self._has_user_step = job is None or job.plan.has_user_step
 
     def process(self, clip):  # type: ignore[no-untyped-def]
         try:
-            if self._setting.has_user_step:
+            if self._has_user_step:
                 clip = self._from_user_step(clip)
             yield from self._apply(clip)
         except DropError as error:
-            self._drop(clip.lineage.row, clip.id, error.drop, is_one_of_several=True)
+            self._drop(clip.lineage.row, clip.id, error.drop)
+            # After a step nobody knows how many clips a row has, so a resumed run needs this now.
+            if self._has_user_step:
+                self.finish_bundle()
 
     def finish_bundle(self) -> None:
-        self._setting.finish_bundle()
+        if self._notes:
+            self._notes.leave()
 
     def _apply(self, clip: Clip) -> Iterable[Any]:
         raise NotImplementedError
 
-    def _drop(self, row: Row, clip_id: str, drop: Drop, is_one_of_several: bool = False) -> None:
+    def _drop(self, row: Row, clip_id: str, drop: Drop) -> None:
         Metrics.counter(METRICS, f"{drop.outcome}_{drop.reason}").inc()
-        self._setting.drop(row, clip_id, drop, is_one_of_several)
+        if self._notes:
+            self._notes.dropped(row, clip_id, drop)
+        elif drop.outcome == "rejected":
+            place = quoted(row.path or clip_id or row.origin)
+            raise RejectedError(f"{place} ({drop.reason}): {drop.message}") from None
 
     def _from_user_step(self, clip: object) -> Clip:
         if not isinstance(clip, Clip):
@@ -88,7 +99,8 @@ class _DecodeFn(_StageFn):
 
     def process(self, element):  # type: ignore[no-untyped-def]
         row, data = element if isinstance(element, Fetched) else self._setting.fetch(element)
-        self._rows.inc()
+        is_counted = row.share[0] == 0
+        self._rows.inc(int(is_counted))
         self._status.working_on(row.path)
         try:
             if row.drop:
@@ -97,15 +109,17 @@ class _DecodeFn(_StageFn):
         except DropError as error:
             self._drop(row, row.id, error.drop)
         else:
-            whole, self._fraction = divmod(self._fraction + clip.seconds, 1)
+            whole, self._fraction = divmod(self._fraction + clip.seconds * is_counted, 1)
             self._seconds.inc(int(whole))
-            yield self._for_user_step(clip) if self._setting.has_user_step else clip
+            yield self._for_user_step(clip) if self._has_user_step else clip
         self._status.working_on("")
-        self._status.count(status.Phase.DECODE)
+        if is_counted:
+            self._status.count(status.Phase.DECODE)
 
     def _for_user_step(self, clip: Clip) -> Clip:
         """A step may change samples in place, so the file's own FLAC is kept beside a copy."""
-        self._setting.hand_over(clip.lineage.row)
+        if self._notes:
+            self._notes.decoded(clip.lineage.row)
         decoded = clip.lineage.decoded
         if decoded is None or decoded.flac is None:
             clip.lineage = dataclasses.replace(clip.lineage, decoded=None)
@@ -132,7 +146,7 @@ class _EncodeFn(_StageFn):
         self._ids: Counter[str] = Counter()
 
     def _apply(self, clip: Clip) -> Iterable[Encoded | bytes]:
-        if self._setting.has_user_step:
+        if self._has_user_step:
             clip = _with_own_flac(self._named_apart(clip) if self._setting.job else clip)
         return self._setting.encode(clip)
 

@@ -10,8 +10,8 @@ import msgspec
 from apache_beam.pvalue import PBegin, PCollection
 
 from soundshard.configs.errors import quoted
-from soundshard.transforms.sources.manifest.jsonrows import Number
-from soundshard.transforms.steps.filesystem import read_lines
+from soundshard.transforms.sources.manifest.table import Number
+from soundshard.transforms.steps.beam_io import read_lines
 from soundshard.transforms.steps.settings import RejectedError
 from soundshard.transforms.work import manifest, reuse
 from soundshard.transforms.work.job import Job

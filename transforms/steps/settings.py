@@ -1,6 +1,6 @@
 """What a step is set up from: a prepared job, or in a user's own pipeline a recipe alone.
 
-The two differ in where labels get their ids, and in what becomes of a bad row.
+The two differ in where labels get their ids, and in what a row and a record look like.
 """
 
 import functools
@@ -13,25 +13,21 @@ from soundshard.configs.loader import for_split, load_recipe
 from soundshard.configs.recipe import Recipe
 from soundshard.transforms import storage
 from soundshard.transforms.clip import Clip
-from soundshard.transforms.drops import Drop
 from soundshard.transforms.encode import Encoded
 from soundshard.transforms.labels import label_splitter
 from soundshard.transforms.recipes import check_recipe
 from soundshard.transforms.records.layouts import LAYOUTS
-from soundshard.transforms.row import DEFAULT_SPLIT, Row
+from soundshard.transforms.row import DEFAULT_SPLIT
 from soundshard.transforms.sources import SourceOptions
-from soundshard.transforms.sources.manifest.single import row_from
+from soundshard.transforms.sources.manifest import row_from
 from soundshard.transforms.stages import Stages
 from soundshard.transforms.targets import stores_tokens
 from soundshard.transforms.text import vocabulary_files
 from soundshard.transforms.versions import differences, shaping, versions
 from soundshard.transforms.work.job import Job
 from soundshard.transforms.work.manifest import Fetched
-from soundshard.transforms.work.notes import Dropped, Note
 
 RecipeLike = str | os.PathLike[str] | Mapping[str, Any]
-
-_MOST_IN_A_NOTE = 2**14
 
 
 class RejectedError(SoundshardError):
@@ -46,14 +42,6 @@ class JobSetting:
 
     def display_data(self) -> dict[str, str]:
         return {"recipe": self.job.plan.recipe["name"], "out": self.job.out, "run": self.job.run}
-
-    def start_bundle(self) -> None:
-        self.has_user_step, self._note = self.job.plan.has_user_step, Note()
-
-    def finish_bundle(self) -> None:
-        if self._note.dropped or self._note.decoded:
-            self._note.leave(self.job)
-            self._note = Note()
 
     def stages(self, split: str) -> Stages:
         if split not in self._by_split:
@@ -79,22 +67,9 @@ class JobSetting:
     def encode(self, clip: Clip) -> Iterable[Encoded]:
         return [self.stages(clip.split).encode(clip)]
 
-    def hand_over(self, row: Row) -> None:
-        """Only this tells a row that a user's step dropped from one that the runner lost."""
-        self._note.decoded.append(row.number)
-        if len(self._note.decoded) >= _MOST_IN_A_NOTE:
-            self.finish_bundle()
-
-    def drop(self, row: Row, clip_id: str, drop: Drop, is_one_of_several: bool) -> None:
-        self._note.dropped.append(Dropped(row.number, clip_id, drop, row.place, row.file_hash))
-        # After a step nobody knows how many clips a row has, so a resumed run needs this at once.
-        if (is_one_of_several and self.has_user_step) or len(self._note.dropped) >= _MOST_IN_A_NOTE:
-            self.finish_bundle()
-
 
 class RecipeSetting:
     job = None
-    has_user_step = True
 
     def __init__(self, recipe: RecipeLike) -> None:
         self._recipe = load_recipe(recipe, (), storage.read)
@@ -130,12 +105,6 @@ class RecipeSetting:
         settings = self._recipe.model_dump_json(exclude_defaults=True)
         return {"recipe": self._recipe.name, "settings": settings}
 
-    def start_bundle(self) -> None:
-        pass
-
-    def finish_bundle(self) -> None:
-        pass
-
     def stages(self, split: str) -> Stages:
         if split not in self._stages:
             recipe = self._for(split)
@@ -163,14 +132,6 @@ class RecipeSetting:
                 'tell its id. List all classes in the recipe: {"labels": {"classes": [...]}}.'
             )
         return [data for _, data in self.stages(clip.split).encode(clip).records]
-
-    def hand_over(self, row: Row) -> None:
-        pass
-
-    def drop(self, row: Row, clip_id: str, drop: Drop, is_one_of_several: bool) -> None:
-        if drop.outcome == "rejected":
-            place = quoted(row.path or clip_id or row.origin)
-            raise RejectedError(f"{place} ({drop.reason}): {drop.message}") from None
 
     def _for(self, split: str) -> Recipe:
         return for_split(self._recipe, split or DEFAULT_SPLIT)

@@ -12,10 +12,9 @@ from apache_beam.transforms.window import GlobalWindows
 
 from soundshard.transforms.encode import Encoded
 from soundshard.transforms.steps.rows import Spread
-from soundshard.transforms.work import order
+from soundshard.transforms.work import shuffle
 from soundshard.transforms.work.blocks import Block
 from soundshard.transforms.work.job import Job
-from soundshard.transforms.work.spill import Spill
 
 _BUCKET_BYTES = 2**26
 
@@ -49,13 +48,13 @@ class Shuffle(beam.PTransform):
 
     def _by_reference(self, encoded: PCollection, job: Job) -> PCollection:
         def list_buckets(_: bytes, spilled: list[str]) -> Iterable[bytes]:
-            return map(msgspec.json.encode, order.list_buckets(job, spilled))
+            return map(msgspec.json.encode, shuffle.list_buckets(job, spilled))
 
         def sort(bucket: bytes) -> Any:
-            return order.sort_bucket(job, msgspec.json.decode(bucket, type=Block))
+            return shuffle.sort_bucket(job, msgspec.json.decode(bucket, type=Block))
 
         def cut(_: bytes, buckets: list[Any]) -> Iterable[Any]:
-            return order.cut_into_shards(job, buckets)
+            return shuffle.cut_into_shards(job, buckets)
 
         once = encoded.pipeline | "Once" >> beam.Impulse()
         spilled = encoded | "Spill" >> beam.ParDo(_SpillFn(job))
@@ -68,7 +67,7 @@ class _SpillFn(beam.DoFn):
         self._job = job
 
     def start_bundle(self) -> None:
-        self._spill = Spill(self._job)
+        self._spill = shuffle.Spill(self._job)
 
     def process(self, clip: Encoded) -> Iterable[str]:
         return self._spill.add(clip)

@@ -141,6 +141,8 @@ def write(path: str, data: bytes) -> None:
 
 
 def stat(path: str) -> Entry | None:
+    if not _views and not _names.holders(path):  # the usual case, once for each row of a manifest
+        return _store(path).stat(path)
     real = _real(path)
     entry = (_holder(real) or _store(real)).stat(real)
     return entry._replace(path=path) if entry and real != path else entry

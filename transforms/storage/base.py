@@ -1,8 +1,10 @@
 """What every place that holds files must offer."""
 
-from collections.abc import Iterator, Sequence
+import errno
+import io
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from typing import BinaryIO, NamedTuple, Protocol
+from typing import Any, BinaryIO, NamedTuple, Protocol
 
 from soundshard.configs.errors import SoundshardError
 
@@ -65,3 +67,36 @@ class Store(Protocol):
 
         Returns the new stamp, or None if the condition did not hold.
         """
+
+
+class SeekableFile(io.RawIOBase):
+    """Made of a function that gives some of the bytes at a position, and none past the end."""
+
+    def __init__(self, size: int, read_at: Callable[[int, int], bytes | memoryview]) -> None:
+        self._size, self._read_at, self._position = size, read_at, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        position = offset + (0, self._position, self._size)[whence]
+        if position < 0:
+            raise OSError(errno.EINVAL, "Seek before the start of the file")
+        self._position = position
+        return position
+
+    def readinto(self, buffer: Any) -> int:
+        piece = self._take(len(buffer))
+        buffer[: len(piece)] = piece
+        return len(piece)
+
+    def readall(self) -> bytes:
+        return b"".join(iter(lambda: self._take(self._size), b""))
+
+    def _take(self, wanted: int) -> bytes | memoryview:
+        piece = self._read_at(self._position, wanted) if self._position < self._size else b""
+        self._position += len(piece)
+        return piece

@@ -28,7 +28,7 @@ except ImportError:
     raise MissingExtraError("A gs:// path", "gcp") from None
 
 from soundshard.transforms.storage.base import Entry, StorageError
-from soundshard.transforms.storage.ranges import Block, block_of
+from soundshard.transforms.storage.ranges import Reply, reply_of
 from soundshard.transforms.storage.remote import CONNECTIONS, Address, ObjectStore, Page
 from soundshard.transforms.storage.retries import RefusalError, TransientError
 
@@ -70,32 +70,32 @@ class GcsStore(ObjectStore):
         client._bucket_metadata_cache = None  # it asks about each bucket, only to label traces
         return client
 
-    def _get(self, address: Address, first: int, last: int | None) -> Block:
+    def _get(self, address: Address, first: int, last: int | None) -> Reply:
         """An object stored with Content-Encoding: gzip is inflated, so it is fetched whole."""
         try:
-            block, is_gzip = self._download(address, first, last)
+            reply, is_gzip = self._download(address, first, last)
         except GoogleAPICallError as error:  # a range may lie beyond the deflated bytes
             if error.code != 416 or self._metadata(address).content_encoding != "gzip":
                 raise
-            block, is_gzip = self._download(address, 0, None)
+            reply, is_gzip = self._download(address, 0, None)
         if not is_gzip:
-            return block
-        if len(block.data) < block.object_size:
-            block, _ = self._download(address, 0, None)
+            return reply
+        if len(reply.data) < reply.object_size:
+            reply, _ = self._download(address, 0, None)
         try:
-            data = gzip.decompress(block.data)
+            data = gzip.decompress(reply.data)
         except (OSError, EOFError, zlib.error):
             cause = "Its Content-Encoding is gzip, but it is not sound gzip data"
             raise OSError(errno.EBADMSG, cause, str(address)) from None
-        return Block(data, 0, len(data), block.version)
+        return Reply(data, 0, len(data), reply.version)
 
-    def _download(self, address: Address, first: int, last: int | None) -> tuple[Block, bool]:
+    def _download(self, address: Address, first: int, last: int | None) -> tuple[Reply, bool]:
         """The bytes as they are stored, and whether their encoding is gzip."""
         span = {"start": first, "end": last} if first or last is not None else {}
         blob = self._blob(address)
         data = blob.download_as_bytes(raw_download=True, single_shot_download=True, **span, **_ONCE)
-        block = block_of(data, _latest.headers.get("Content-Range"), str(blob.generation))
-        return block, blob.content_encoding == "gzip"
+        reply = reply_of(data, _latest.headers.get("Content-Range"), str(blob.generation))
+        return reply, blob.content_encoding == "gzip"
 
     def _head(self, address: Address) -> Entry:
         return _entry(address, self._metadata(address))

@@ -14,6 +14,7 @@ from soundshard.transforms.storage.ahead import map_ahead
 from soundshard.transforms.storage.base import Entry, Listing, StorageError
 
 _ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG)
+_OPEN_AT_ONCE = 64
 _WRITTEN_AT_ONCE = 2**20  # for records of 32 kB, a third cheaper than 64 KiB
 
 
@@ -21,14 +22,11 @@ class LocalStore:
     def read(self, path: str, offset: int = 0, length: int | None = None) -> bytes:
         try:
             with open(path, "rb", buffering=0) as file:
+                if length is not None:
+                    return _read_at(file.fileno(), offset, length)
                 if offset:
                     file.seek(offset)
-                if length is None:
-                    return file.readall()
-                data = file.read(length)
-                while len(data) < length and (more := file.read(length - len(data))):
-                    data += more
-                return data
+                return file.readall()
         except OSError as error:
             raise _read_failure(path, error) from None
 
@@ -141,15 +139,43 @@ class LocalStore:
             return stamp
 
 
-def will_read(path: str, offset: int, length: int) -> None:
-    """Have the system start on bytes that are not in its cache, where it takes such advice."""
-    if sys.platform == "linux":
-        with contextlib.suppress(OSError):  # the read itself will report it
-            descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
-            try:
-                os.posix_fadvise(descriptor, offset, length, os.POSIX_FADV_WILLNEED)
-            finally:
+def will_read(path: str) -> None:
+    """Have the system start on a file that is not in its cache."""
+    with contextlib.suppress(OSError):  # the read itself will report it
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+        _advise(descriptor, 0, 0)
+        os.close(descriptor)
+
+
+def read_ranges(ranges: Sequence[tuple[str, int, int]]) -> Iterator[bytes]:
+    """Paths, offsets and lengths, each asked for ahead. A file that is gone gives no bytes."""
+    for first in range(0, len(ranges), _OPEN_AT_ONCE):
+        some, opened = ranges[first : first + _OPEN_AT_ONCE], dict[str, int]()
+        try:
+            for path, offset, length in some:
+                with contextlib.suppress(FileNotFoundError):
+                    opened[path] = opened.get(path) or os.open(path, os.O_RDONLY)
+                    _advise(opened[path], offset, length)
+            for path, offset, length in some:
+                yield _read_at(opened[path], offset, length) if path in opened else b""
+        except OSError as error:
+            raise _read_failure(path, error) from None
+        finally:
+            for descriptor in opened.values():
                 os.close(descriptor)
+
+
+def _read_at(descriptor: int, offset: int, length: int) -> bytes:
+    data = b""
+    while length and (more := os.pread(descriptor, min(length, 2**30), offset + len(data))):
+        data, length = data + more, length - len(more)
+    return data
+
+
+def _advise(descriptor: int, offset: int, length: int) -> None:
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError):
+            os.posix_fadvise(descriptor, offset, length, os.POSIX_FADV_WILLNEED)
 
 
 def _stamp(status: os.stat_result) -> str:

@@ -16,7 +16,7 @@ from typing import IO, Any, BinaryIO, ClassVar, NamedTuple, TypeVar, cast
 
 from soundshard.configs.errors import printable
 from soundshard.transforms.storage.base import Entry, Listing, StorageError
-from soundshard.transforms.storage.ranges import Block, BlockReader
+from soundshard.transforms.storage.ranges import Reply, remote_file
 from soundshard.transforms.storage.retries import RefusalError, patiently
 
 CONNECTIONS = 64
@@ -67,16 +67,16 @@ class ObjectStore(abc.ABC):
         self._known_buckets: set[str] = set()
 
     def read(self, path: str, offset: int = 0, length: int | None = None) -> bytes:
-        block = self._block(path, offset, length)
-        start = offset - block.start
-        return block.data[start : None if length is None else start + length]
+        reply = self._reply(path, offset, length)
+        start = offset - reply.start
+        return reply.data[start : None if length is None else start + length]
 
     def read_stamped(self, path: str) -> tuple[bytes, str]:
-        block = self._block(path, 0, None)
-        return block.data, block.version
+        reply = self._reply(path, 0, None)
+        return reply.data, reply.version
 
     def open(self, path: str) -> BinaryIO:
-        return io.BufferedReader(BlockReader(path, functools.partial(self._block, path)))
+        return io.BufferedReader(remote_file(path, functools.partial(self._reply, path)))
 
     @contextlib.contextmanager
     def create(self, path: str) -> Iterator[BinaryIO]:
@@ -161,7 +161,7 @@ class ObjectStore(abc.ABC):
         """Turns the client's errors into TransientError, RefusalError or StorageError."""
 
     @abc.abstractmethod
-    def _get(self, address: Address, first: int, last: int | None) -> Block: ...
+    def _get(self, address: Address, first: int, last: int | None) -> Reply: ...
 
     @abc.abstractmethod
     def _head(self, address: Address) -> Entry: ...
@@ -229,18 +229,18 @@ class ObjectStore(abc.ABC):
                 raise _no_bucket(address) from None
         self._known_buckets.add(address.bucket)
 
-    def _block(self, path: str, offset: int, length: int | None) -> Block:
+    def _reply(self, path: str, offset: int, length: int | None) -> Reply:
         address = _object_at(path)
         last = None if length is None else offset + max(length, 1) - 1
 
-        def attempt() -> Block:
+        def attempt() -> Reply:
             try:
                 with self._translated():
                     return self._get(address, offset, last)
             except RefusalError as refusal:
                 if refusal.status != 416:
                     raise
-                return Block(b"", offset, 0, "")  # the object ends before the range
+                return Reply(b"", offset, 0, "")  # the object ends before the range
 
         return self._call("read", address, attempt)
 

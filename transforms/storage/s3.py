@@ -24,7 +24,7 @@ except ImportError:
     raise MissingExtraError("An s3:// path", "aws") from None
 
 from soundshard.transforms.storage.base import Entry, StorageError
-from soundshard.transforms.storage.ranges import Block, block_of
+from soundshard.transforms.storage.ranges import Reply, reply_of
 from soundshard.transforms.storage.remote import CONNECTIONS, Address, ObjectStore, Page
 from soundshard.transforms.storage.retries import TransientError
 
@@ -106,10 +106,10 @@ class S3Store(ObjectStore):
             client.meta.events.register("before-call.s3", _agree_to_pay)
         return client
 
-    def _get(self, address: Address, first: int, last: int | None) -> Block:
+    def _get(self, address: Address, first: int, last: int | None) -> Reply:
         span = f"bytes={first}-{'' if last is None else last}"
         reply = self._send("get_object", address, Range=None if span == "bytes=0-" else span)
-        return block_of(reply["Body"].read(), reply.get("ContentRange"), _stamp(reply))
+        return reply_of(reply["Body"].read(), reply.get("ContentRange"), _stamp(reply))
 
     def _head(self, address: Address) -> Entry:
         reply = self._send("head_object", address)

@@ -1,18 +1,21 @@
 """Whatever grows with the corpus rests in files, in blocks, and only their places travel.
 
-A block is a TFRecord frame, whether it holds a record or a list of references to records.
+A block is a TFRecord frame. It holds a record, a list of references, or a part of the index.
 """
 
 import contextlib
+import functools
 import os
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, BinaryIO, NamedTuple, Self, TypeVar
 
 import msgspec
+import pyarrow as pa
 from isal import isal_zlib
 
 from soundshard.configs.errors import SoundshardError
 from soundshard.transforms import storage
+from soundshard.transforms.record import Table
 from soundshard.transforms.records import framing
 from soundshard.transforms.storage.ahead import map_ahead
 
@@ -32,9 +35,15 @@ class Block(NamedTuple):
 
     def read(self) -> bytes:
         try:
-            data = storage.read(self.file, self.offset + framing.HEADER_BYTES, self.length)
+            return self.checked(storage.read(*self.range))
         except FileNotFoundError:
-            data = b""
+            return self.checked(b"")
+
+    @property
+    def range(self) -> tuple[str, int, int]:
+        return self.file, self.offset + framing.HEADER_BYTES, self.length
+
+    def checked(self, data: bytes) -> bytes:
         if len(data) != self.length or framing.checksum(data) != self.crc:
             raise DamagedWorkError(
                 f"{self.file}: the record at byte {self.offset:,} is damaged or gone. "
@@ -43,39 +52,58 @@ class Block(NamedTuple):
         return data
 
     def load(self, kind: type[Value]) -> Value:
-        return _unpack(self.read(), kind)
+        return _unpack(self.file, self.read(), kind)
+
+    def table(self) -> Table:
+        options = pa.ipc.IpcReadOptions(use_threads=False)
+        return pa.ipc.open_stream(self.read(), options=options).read_all()
 
 
-class BlockFile:
-    """Is created with its first block, and appears whole when it is closed."""
+class OpenFile:
+    """Is created by its first write, and appears whole when it is closed, or not at all."""
 
     def __init__(self, path: str) -> None:
-        self.path, self.size = path, 0
+        self.path, self.size, self.is_closed = path, 0, False
         self._closing = contextlib.ExitStack()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *error: Any) -> None:
+        self.is_closed = True
         self._closing.__exit__(*error)
 
-    def append(self, data: bytes, crc: int | None = None) -> Block:
-        if not self.size:
-            self._file = self._closing.enter_context(storage.create(self.path))
-        block = Block(self.path, self.size, len(data), crc or framing.checksum(data))
+    def write(self, *pieces: bytes) -> None:
         try:
-            self._file.writelines(framing.frame(data, block.crc))
+            self._file.writelines(pieces)
         except OSError:
             with self._closing:  # discards the file, and words the error
                 raise
-        self.size += len(data) + framing.OVERHEAD
+        self.size += sum(map(len, pieces))
+
+    def close(self) -> None:
+        self.__exit__(None, None, None)
+
+    @functools.cached_property
+    def _file(self) -> BinaryIO:
+        return self._closing.enter_context(storage.create(self.path))
+
+
+class BlockFile(OpenFile):
+    def append(self, data: bytes, crc: int | None = None) -> Block:
+        block = Block(self.path, self.size, len(data), crc or framing.checksum(data))
+        self.write(*framing.frame(data, block.crc))
         return block
 
     def save(self, value: object) -> Block:
         return self.append(_pack(value))
 
-    def close(self) -> None:
-        self._closing.close()
+    def save_table(self, table: Table) -> Block:
+        buffer = pa.BufferOutputStream()
+        options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
+        with pa.ipc.new_stream(buffer, table.schema, options=options) as writer:
+            writer.write(table)
+        return self.append(buffer.getvalue().to_pybytes())
 
 
 def save(path: str, value: object) -> str:
@@ -84,10 +112,7 @@ def save(path: str, value: object) -> str:
 
 
 def load(path: str, kind: type[Value]) -> Value:
-    try:
-        return _unpack(storage.read(path), kind)
-    except (FileNotFoundError, isal_zlib.error, msgspec.DecodeError):  # type: ignore[misc]
-        raise DamagedWorkError(f"{path} is damaged or gone. Run the same command again.") from None
+    return _unpack(path, storage.read_if_present(path) or b"", kind)
 
 
 def unique_name(suffix: str = "") -> str:
@@ -104,5 +129,8 @@ def _pack(value: object) -> bytes:
     return isal_zlib.compress(msgspec.msgpack.encode(value), 1)
 
 
-def _unpack(data: bytes, kind: type[Value]) -> Value:
-    return msgspec.msgpack.decode(isal_zlib.decompress(data), type=kind)
+def _unpack(path: str, data: bytes, kind: type[Value]) -> Value:
+    try:
+        return msgspec.msgpack.decode(isal_zlib.decompress(data), type=kind)
+    except (isal_zlib.error, msgspec.DecodeError):  # type: ignore[misc]  # or another release's
+        raise DamagedWorkError(f"{path} is damaged or gone. Run the same command again.") from None

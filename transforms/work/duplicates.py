@@ -10,10 +10,8 @@ from soundshard.configs.errors import quoted
 from soundshard.configs.recipe import is_training
 from soundshard.transforms.drops import filtered
 from soundshard.transforms.record import Record
-from soundshard.transforms.work.blocks import map_near
 from soundshard.transforms.work.job import Job
 from soundshard.transforms.work.notes import Dropped
-from soundshard.transforms.work.tables import load_table
 
 REASON = "duplicate"
 
@@ -64,8 +62,7 @@ def precedence(split: str) -> int:
 def _staying(job: Job) -> Iterator[_Copy]:
     shards = [split.published[n] for split in job.plan.splits.values() for n in split.kept]
     shards += itertools.chain(*job.plan.kept_splits.values())
-    parts = [(shard.split, part) for shard in shards for part in shard.index]
-    for split, table in map_near(job.work, lambda part: (part[0], load_table(part[1])), parts):
+    for shard, table in job.tables(shards):
         columns = table["audio_digest"].to_pylist(), table["id"].to_pylist()
         for digest, record_id in zip(*columns, strict=True):
-            yield _Copy(digest, precedence(split), False, split, record_id)
+            yield _Copy(digest, precedence(shard.split), False, shard.split, record_id)

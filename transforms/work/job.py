@@ -1,13 +1,15 @@
 """A prepared run: a small handle that travels in the graph, and the plan that it points to."""
 
 import functools
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
 
-from soundshard.configs.recipe import Recipe
+from soundshard.configs.recipe import Compression, Recipe
 from soundshard.transforms import storage
+from soundshard.transforms.record import Table
 from soundshard.transforms.records.moments import Moments
 from soundshard.transforms.records.schema import Schema
 from soundshard.transforms.work import blocks
@@ -17,15 +19,16 @@ STATE_FOLDER = ".soundshard"
 
 
 class Written(msgspec.Struct, kw_only=True):
-    """A shard, new or published, with its part of the index."""
+    """A shard, new or published, with its part of the index. To reuse, a work file is one too."""
 
     split: str
     path: str  # where it lies now
-    records: int
-    bytes: int
-    sha256: str
-    contents: str  # a hash of which records it holds, in their order
-    moments: Moments | None
+    compression: Compression = "none"
+    records: int = 0
+    bytes: int = 0
+    sha256: str = ""
+    contents: str = ""  # a hash of which records it holds, in their order
+    moments: Moments | None = None
     stamp: str | None = None  # once it has been published
     index: list[Block] = []
     rows: bytearray = msgspec.field(default_factory=bytearray)  # if new: their numbers, as uint32
@@ -123,6 +126,11 @@ class Job:
 
     def recipe(self, split: str) -> Recipe:
         return _read_recipe(self, split)
+
+    def tables(self, shards: Iterable[Written]) -> Iterator[tuple[Written, Table]]:
+        """Their parts of the index, in order."""
+        parts = [(shard, part) for shard in shards for part in shard.index]
+        return blocks.map_near(self.work, lambda part: (part[0], part[1].table()), parts)
 
     def save(self, plan: Plan) -> None:
         blocks.save(self.path("plan"), plan)

@@ -28,6 +28,7 @@ class Batch(NamedTuple):
     start: int
     end: int
     is_again: bool = False  # one row that was to be reused
+    share: tuple[int, int] = (0, 1)  # of one long row's clips
 
 
 class Fetched(NamedTuple):
@@ -45,9 +46,10 @@ def read_batch(job: Job, batch: Batch) -> Iterator[Fetched]:
     lines = b"".join(_page(job.manifest, number) for number in pages)
     lines = lines[batch.start % _PAGE :][: batch.end - batch.start]
     rows = [row for row in _ROW.decode_lines(lines) if batch.is_again or row.is_to_decode]
+    rows[0].share = batch.share
     is_local = all(storage.is_local(row.path) for row in rows)
     for row in filter(_is_small, rows if is_local else ()):
-        will_read(row.path, 0, row.size)
+        will_read(row.path)
     with status.notes_on_retry(job, batch.start) as working_on:
         for fetched in (map if is_local else map_ahead)(_fetch, rows):
             working_on(fetched.row.path)

@@ -12,11 +12,13 @@ import msgspec
 from soundshard.transforms import storage
 from soundshard.transforms.drops import Drop
 from soundshard.transforms.records.schema import Schema
+from soundshard.transforms.row import Row
 from soundshard.transforms.work import blocks
 from soundshard.transforms.work.blocks import Block
 from soundshard.transforms.work.job import Job
 
 FOLDER, SPILLED = "notes", "spilled"
+_MOST_IN_A_NOTE = 2**14
 
 
 class Piece(NamedTuple):
@@ -47,6 +49,27 @@ class Note(msgspec.Struct, omit_defaults=True):
 
     def leave(self, job: Job, name: str | None = None) -> None:
         blocks.save(job.path(FOLDER, name or blocks.unique_name()), self)
+
+
+class NoteTaker:
+    """For the rows that pass through one step."""
+
+    def __init__(self, job: Job) -> None:
+        self._job, self._note = job, Note()
+
+    def decoded(self, row: Row) -> None:
+        """Only this tells a row that a user's step dropped from one that the runner lost."""
+        self._note.decoded.append(row.number)
+        self.leave(_MOST_IN_A_NOTE)
+
+    def dropped(self, row: Row, clip_id: str, drop: Drop) -> None:
+        self._note.dropped.append(Dropped(row.number, clip_id, drop, row.place, row.file_hash))
+        self.leave(_MOST_IN_A_NOTE)
+
+    def leave(self, at_least: int = 1) -> None:
+        if len(self._note.decoded) + len(self._note.dropped) >= at_least:
+            self._note.leave(self._job)
+            self._note = Note()
 
 
 def all_notes(job: Job) -> Iterator[Note]:

@@ -8,15 +8,14 @@ import msgspec
 
 from soundshard.configs.recipe import Compression
 from soundshard.transforms import storage
-from soundshard.transforms.record import Record
+from soundshard.transforms.record import Record, to_records
 from soundshard.transforms.records import framing
 from soundshard.transforms.records.compression import decompressed
 from soundshard.transforms.work.blocks import Block, BlockFile, DamagedWorkError, unique_name
 from soundshard.transforms.work.job import Job
 from soundshard.transforms.work.manifest import Batch
 from soundshard.transforms.work.notes import Note
-from soundshard.transforms.work.order import Buckets
-from soundshard.transforms.work.tables import load_table, to_records
+from soundshard.transforms.work.shuffle import Buckets
 
 LIST_NAME = "reuse.jsonl"
 
@@ -51,8 +50,8 @@ def check_records(job: Job, wanted: Wanted) -> list[Batch]:
         BlockFile(job.path("reused", unique_name(".index"))) as index,
         BlockFile(job.path("reused", unique_name(".inflated"))) as inflated,
     ):
-        for table, wants in wanted.parts:
-            records = {record.offset: record for record in to_records(load_table(table))}
+        for part, wants in wanted.parts:
+            records = {record.offset: record for record in to_records(part.table())}
             buckets = Buckets(job)
             for want in wants.load(list[Want]):
                 record = for_row(records[want.offset], want)

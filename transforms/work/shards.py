@@ -1,106 +1,107 @@
-"""Write one shard, and hash, index and measure it in the same pass."""
+"""Write one shard, with its hash, its part of the index and the sums of its features."""
 
 import functools
 import hashlib
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import Protocol
 
 import msgspec
 import numpy as np
+import pyarrow as pa
 import xxhash
 
 from soundshard.configs.recipe import Recipe
 from soundshard.transforms import storage
-from soundshard.transforms.record import Record
+from soundshard.transforms.recipes import stored_audio
+from soundshard.transforms.record import Record, to_table
 from soundshard.transforms.records import framing
 from soundshard.transforms.records.compression import Compressor
 from soundshard.transforms.records.moments import Moments, wants_moments
 from soundshard.transforms.storage.ahead import map_ahead
 from soundshard.transforms.storage.intact import force_to_disk, stamp_if_intact
-from soundshard.transforms.storage.local import will_read
+from soundshard.transforms.storage.local import read_ranges
 from soundshard.transforms.work import blocks, status
-from soundshard.transforms.work.blocks import Block, BlockFile
+from soundshard.transforms.work.blocks import Block, BlockFile, OpenFile
 from soundshard.transforms.work.job import Job, Written
-from soundshard.transforms.work.order import Shards, Task
-from soundshard.transforms.work.tables import save_table, to_table
+from soundshard.transforms.work.shuffle import Shards, Task
 
 FOLDER = "written"
-_AHEAD = 8
-
-
-class File(Protocol):
-    path: str
-
-    def write(self, data: bytes, /) -> None: ...
-
-    def close(self) -> None: ...
-
 
 Frame = Callable[["_Output", bytes], None]  # writes a record's bytes as a TFRecord
 
 
-def write_shard(job: Job, task: Task, file: File, frame: Frame) -> None:
+def write_shard(job: Job, task: Task, file: OpenFile, frame: Frame) -> None:
     """Its bytes depend on nothing but its records and the recipe."""
-    contents, index = _contents(job, task), BlockFile(job.path("index", blocks.unique_name()))
-    written = _published_twin(job, task.split, contents) or _write(job, task, file, frame, contents)
-    with index:
-        written.index, written.rows = [], bytearray()
-        for records in _as_placed(task):
-            written.index.append(save_table(index, to_table(records)))
-            written.rows += np.array([record.row for record in records], "<u4").tobytes()
-    blocks.save(job.path(FOLDER, str(task.number)), written)
+    shard = _indexed(job, task, file.path)
+    for old in job.plan.splits[task.split].published:
+        # A shard that would come out the same is not written.
+        if old.contents == shard.contents and (stamp := stamp_if_intact(old.path, old)):
+            shard = msgspec.structs.replace(old, stamp=stamp, index=shard.index, rows=shard.rows)
+            break
+    else:
+        _write(job, task, shard, _Output(file, job.recipe(task.split)), frame)
+    blocks.save(job.path(FOLDER, str(task.number)), shard)
     if job.plan.frees_work:
         _free_work(job)
 
 
-def _write(job: Job, task: Task, file: File, frame: Frame, contents: str) -> Written:
+def _indexed(job: Job, task: Task, path: str) -> Written:
+    """All that the references tell of the shard."""
+    compression = job.recipe(task.split).output.compression
+    shard = Written(split=task.split, path=path, compression=compression)
+    contents, offset = xxhash.xxh3_128(compression.encode()), 0
+    with BlockFile(job.path("index", blocks.unique_name())) as file:
+        for records in _parts(task):
+            lines = (
+                f"{r.fingerprint} {r.part} {r.length} {r.crc} {r.audio_digest}\n" for r in records
+            )
+            contents.update("".join(lines).encode())
+            table = to_table(records)
+            *starts, offset = np.cumsum([offset, *(r.length + framing.OVERHEAD for r in records)])
+            table = table.set_column(table.schema.names.index("offset"), "offset", pa.array(starts))
+            shard.index.append(file.save_table(table))
+            shard.rows += np.array(table["row"], "<u4").tobytes()
+            shard.records += len(records)
+    shard.contents = contents.hexdigest()
+    return shard
+
+
+def _write(job: Job, task: Task, shard: Written, output: "_Output", frame: Frame) -> None:
     recipe, worker = job.recipe(task.split), status.own(job)
-    output, moments = _Output(file, recipe), Moments() if wants_moments(recipe) else None
+    shard.moments = Moments() if wants_moments(recipe) else None
     for records in _parts(task):
         for data in _fetch(records):
             frame(output, data)
-            if moments is not None:
-                moments.add_record(data, recipe.output.features)
+            if shard.moments is not None:
+                shard.moments.add_record(data, recipe.output.features)
             worker.count(status.Phase.WRITE)
-    output.close()
-    _in_background("forcing").submit(force_to_disk, file.path)  # or publishing would wait
-    return Written(
-        split=task.split,
-        path=file.path,
-        records=sum(end - first for _, first, end in task.ranges),
-        bytes=output.size,
-        sha256=output.sha256.hexdigest(),
-        contents=contents,
-        moments=moments,
-    )
+    shard.bytes, shard.sha256 = output.close()
+    _in_background("forcing").submit(force_to_disk, shard.path)  # or publishing would wait
 
 
 class _Output:
     """Compresses what it is given, if the recipe says so, and hashes what that gives."""
 
-    def __init__(self, file: File, recipe: Recipe) -> None:
-        self._file, self.size, self.sha256 = file, 0, hashlib.sha256()
-        self._compressor, output = None, recipe.output
-        if output.compression != "none":
-            audio = {"standard": output.audio, "flac-labels": "flac"}.get(output.layout)
-            is_dense = audio == "flac" and not recipe.features
-            self._compressor = Compressor(self._store, output.compression, is_dense)
+    def __init__(self, file: OpenFile, recipe: Recipe) -> None:
+        self._file, self._sha256, self._compressor = file, hashlib.sha256(), None
+        if recipe.output.compression != "none":
+            is_dense = stored_audio(recipe) == "flac" and not recipe.features
+            self._compressor = Compressor(self._store, recipe.output.compression, is_dense)
         self.write = self._compressor.write if self._compressor else self._store
 
-    def close(self) -> None:
+    def close(self) -> tuple[int, str]:
         if self._compressor:
             self._compressor.finish()
         self._file.close()
+        return self._file.size, self._sha256.hexdigest()
 
     def _store(self, data: bytes) -> None:
-        self.size += len(data)
-        self.sha256.update(data)
+        self._sha256.update(data)
         self._file.write(data)
 
 
 def _parts(task: Task) -> Iterator[list[Record]]:
-    return (_bucket(block)[first:end] for block, first, end in task.ranges)
+    return (_bucket(block)[first:end] for block, first, end in task.ranges if first < end)
 
 
 @functools.lru_cache(maxsize=2)
@@ -108,43 +109,12 @@ def _bucket(block: Block) -> list[Record]:
     return block.load(list[Record])
 
 
-def _as_placed(task: Task) -> Iterator[list[Record]]:
-    offset = 0
-    for records in _parts(task):
-        for at, record in enumerate(records):
-            records[at] = msgspec.structs.replace(record, offset=offset)
-            offset += record.length + framing.OVERHEAD
-        yield records
-
-
 def _fetch(records: list[Record]) -> Iterator[bytes]:
     """Checked, since the sink would frame damaged bytes as valid, and asked for ahead."""
     places = [Block(record.file, record.offset, record.length, record.crc) for record in records]
-    if not all(storage.is_local(place.file) for place in places):
-        yield from map_ahead(Block.read, places, _AHEAD)
-        return
-    for at, place in enumerate(places, _AHEAD):
-        for file, offset, length, _ in places[at : at + 1]:
-            will_read(file, offset, length + framing.OVERHEAD)
-        yield place.read()
-
-
-def _contents(job: Job, task: Task) -> str:
-    digest = xxhash.xxh3_128(job.recipe(task.split).output.compression.encode())
-    for records in _parts(task):
-        for r in records:
-            digest.update(
-                f"{r.fingerprint} {r.part} {r.length} {r.crc} {r.audio_digest}\n".encode()
-            )
-    return digest.hexdigest()
-
-
-def _published_twin(job: Job, split: str, contents: str) -> Written | None:
-    """A shard that would come out the same is not written."""
-    for old in job.plan.splits[split].published:
-        if old.contents == contents and (stamp := stamp_if_intact(old.path, old)):
-            return msgspec.structs.replace(old, stamp=stamp)
-    return None
+    if all(map(storage.is_local, {place.file for place in places})):
+        return map(Block.checked, places, read_ranges([place.range for place in places]))
+    return map_ahead(Block.read, places)
 
 
 def _free_work(job: Job) -> None:

@@ -22,7 +22,7 @@ _SAMPLE_BYTES = {
 }
 
 
-class Layout(NamedTuple):
+class SampleFormat(NamedTuple):
     """In soundfile's words."""
 
     samplerate: int
@@ -32,21 +32,19 @@ class Layout(NamedTuple):
 
 
 class RawStream(Stream):
-    def __init__(self, source: Source, layout: Layout) -> None:
-        self._frame_bytes = _SAMPLE_BYTES[layout.subtype] * layout.channels
-        super().__init__(
-            layout.samplerate, layout.channels, source.size // (self._frame_bytes or 1)
-        )
+    def __init__(self, source: Source, form: SampleFormat) -> None:
+        self._frame_bytes = _SAMPLE_BYTES[form.subtype] * form.channels
+        super().__init__(form.samplerate, form.channels, source.size // (self._frame_bytes or 1))
         self._source = source
-        self._layout = layout
+        self._format = form
 
     def read(self, start: int, stop: int | None) -> Iterator[Block]:
         for position, count in self._steps(start, stop):
             data = self._source.read(position * self._frame_bytes, count * self._frame_bytes)
             if len(data) < count * self._frame_bytes:
                 raise truncated("it shrank while it was being read")
-            if (self._layout.subtype, self._layout.endian) == ("PCM_16", "LITTLE"):
+            if (self._format.subtype, self._format.endian) == ("PCM_16", "LITTLE"):
                 yield np.ndarray((count, self.channels), "<i2", data)
             else:
-                reader = sndfile.Reader(MemorySource(data), format="RAW", **self._layout._asdict())
+                reader = sndfile.Reader(MemorySource(data), format="RAW", **self._format._asdict())
                 yield reader.read(count)

@@ -1,15 +1,31 @@
 """NIST SPHERE, the format of TIMIT and of the telephone corpora."""
 
+import functools
+import io
 import re
+import wave
+from collections.abc import Iterator
 
-from soundshard.configs.errors import quoted
+import numpy as np
+
+from soundshard.configs.errors import MissingExtraError, quoted
 from soundshard.transforms.audio.formats.ffmpeg import open_with_ffmpeg
-from soundshard.transforms.audio.formats.raw import Layout, RawStream
+from soundshard.transforms.audio.formats.raw import RawStream, SampleFormat
 from soundshard.transforms.audio.source import Source
-from soundshard.transforms.audio.stream import Stream, require_bytes, require_header, undecodable
+from soundshard.transforms.audio.stream import (
+    Block,
+    SequentialStream,
+    Stream,
+    damaged,
+    require_bytes,
+    require_header,
+    truncated,
+    undecodable,
+)
 
 _PREAMBLE_BYTES = 16
 _LONGEST_HEADER = 2**20
+_BLOCK_SAMPLES = 2**17
 _FIELD = re.compile(r"^(\w+) +-\w+ +(\S+)", re.MULTILINE)
 _NUMBER = re.compile(r"([0-9]{1,18})(\.0*)?")
 _SUBTYPES = {
@@ -35,6 +51,10 @@ def open_sphere(source: Source) -> Stream:
         return open_with_ffmpeg(source, "nistsphere", "Shortened SPHERE", frames)
 
     channels = _number(fields.get("channel_count", "1"))
+    rate = _number(fields.get("sample_rate", ""))
+    if re.match("(u|mu-)law,embedded-shorten", coding):
+        blocks = functools.partial(_unshortened, source, channels, frames)
+        return SequentialStream(rate, channels, frames or None, blocks(), restart=blocks)
     width = _number(fields.get("sample_n_bytes", "2" if coding == "pcm" else "1"))
     if (coding, width) not in _SUBTYPES:
         raise undecodable(
@@ -43,10 +63,26 @@ def open_sphere(source: Source) -> Stream:
     end = start + frames * channels * width if frames else source.size
     require_bytes(end, source.size)
     endian = "LITTLE" if fields.get("sample_byte_format", "01").startswith("0") else "BIG"
-    rate = _number(fields.get("sample_rate", ""))
     return RawStream(
-        source.part(start, end), Layout(rate, channels, _SUBTYPES[coding, width], endian)
+        source.part(start, end), SampleFormat(rate, channels, _SUBTYPES[coding, width], endian)
     )
+
+
+def _unshortened(source: Source, channels: int, frames: int) -> Iterator[Block]:
+    """The mu-law of Switchboard and CALLHOME. FFmpeg's decoder of Shorten lacks it."""
+    try:
+        import desphere
+    except ImportError:
+        raise MissingExtraError("Shortened mu-law SPHERE", "sphere") from None
+    try:
+        converted = desphere.transcode_bytes(source.read(0, source.size))
+    except desphere.DesphereError as error:
+        raise damaged(f"its Shorten stream is faulty ({error})") from None
+    with wave.open(io.BytesIO(converted)) as file:
+        samples = np.frombuffer(file.readframes(file.getnframes()), "<i2").reshape(-1, channels)
+    if len(samples) < frames:
+        raise truncated(f"it ends after {len(samples):,} of {frames:,} samples")
+    yield from np.array_split(samples, 1 + samples.size // _BLOCK_SAMPLES)
 
 
 def _number(text: str) -> int:

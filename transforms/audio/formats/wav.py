@@ -5,7 +5,7 @@ import struct
 from soundshard.transforms import drops
 from soundshard.transforms.audio.formats import mpeg, sndfile, tags
 from soundshard.transforms.audio.formats.ffmpeg import open_with_ffmpeg
-from soundshard.transforms.audio.formats.raw import Layout, RawStream
+from soundshard.transforms.audio.formats.raw import RawStream, SampleFormat
 from soundshard.transforms.audio.source import Source
 from soundshard.transforms.audio.stream import Stream, require_bytes, require_header, undecodable
 
@@ -45,7 +45,7 @@ def open_wav(source: Source) -> Stream:
         raise undecodable("it pads 24-bit samples to 32 bits without saying on which side")
     if subtype := _SUBTYPES.get((tag, width)):
         endian = "BIG" if order == ">" else "LITTLE"
-        return RawStream(samples, Layout(rate, channels, subtype, endian))
+        return RawStream(samples, SampleFormat(rate, channels, subtype, endian))
     if tag in _MPEG:
         return mpeg.open_mpeg(samples)
     if tag in _SNDFILE:

@@ -1,4 +1,4 @@
-"""The layouts of a record. docs/records.md gives the keys of each."""
+"""The layouts of a record. docs/format.md gives the keys of each."""
 
 from soundshard.configs.recipe import LayoutName
 from soundshard.transforms.records.layouts import (

@@ -15,12 +15,11 @@ from soundshard.transforms.sources.annotations.formats import PARSERS, Cue, form
 from soundshard.transforms.sources.corpus import Corpus, SourceOptions
 from soundshard.transforms.sources.files import reject_invalid_name
 from soundshard.transforms.sources.folders import names
-from soundshard.transforms.sources.folders.groups import groups
-from soundshard.transforms.sources.folders.layout import Contents, Layout, Source, head
+from soundshard.transforms.sources.folders.generic import grouped
+from soundshard.transforms.sources.folders.layout import FolderCorpus, layout
 from soundshard.transforms.sources.folders.tree import File, Folder, build_tree
+from soundshard.transforms.sources.manifest.rows import default_id
 from soundshard.transforms.unicode import nfc
-
-KIND = "annotations"
 
 _SUFFIXES = (".srt", ".vtt", ".stm", ".rttm", ".textgrid")
 _NAMING_RECORDINGS = ("stm", "rttm", "raven")
@@ -32,17 +31,14 @@ _NO_TIMES = rejected("bad_row", "The cue needs a start and an end that is not be
 _NO_LENGTH = filtered("no_length", "The cue marks a point in time.")
 
 
-def open_annotation(entry: storage.Entry, options: SourceOptions) -> Corpus | None:
+def open_annotation(file: File, options: SourceOptions) -> Corpus | None:
     """A file that the user named. Its recordings lie beside it, or below --audio-root."""
-    folder, name = posixpath.split(entry.path)
-    if not _may_annotate(name):
-        return None
-    (file,) = build_tree(folder, [entry]).files()
-    if not (kind := _format(file)):
+    folder = file.folder.path
+    if not (kind := _may_annotate(file.name) and _format(file)):
         return None
     beside = build_tree(folder, [] if options.audio_root else storage.children(folder).files)
     rows = map(reject_invalid_name, _rows({file: kind}, beside, options))
-    return Corpus(kind=KIND, rows=rows, transcribed=_is_transcribed([kind], options))
+    return Corpus(kind="annotations", rows=rows, transcribed=_is_transcribed([kind], options))
 
 
 def _may_annotate(name: str) -> bool:
@@ -52,7 +48,7 @@ def _may_annotate(name: str) -> bool:
 def _format(file: File) -> str | None:
     suffix = names.suffix(file.name)
     try:
-        return suffix[1:] if suffix in _SUFFIXES else format_of_txt(head(file))
+        return suffix[1:] if suffix in _SUFFIXES else format_of_txt(file.head())
     except storage.StorageError:
         raise
     except SoundshardError:  # whatever else reads the file will say so
@@ -62,7 +58,9 @@ def _format(file: File) -> str | None:
 def _annotations(top: Folder) -> dict[File, str]:
     """With their formats. If the first few text files are none, the others are not opened."""
     texts = top.files_below(lambda name: _may_annotate(name) and names.suffix(name) == ".txt")
-    tried = itertools.islice((file for file in texts if file.size >= _SHORTEST_CUE), _TEXTS_TRIED)
+    tried = itertools.islice(
+        (file for file in texts if file.folder.sizes[file.position] >= _SHORTEST_CUE), _TEXTS_TRIED
+    )
     with_texts = any(map(_format, tried))
     files = top.files_below(_may_annotate if with_texts else lambda n: names.suffix(n) in _SUFFIXES)
     return {file: kind for file in files if (kind := _format(file))}
@@ -133,7 +131,7 @@ def _rows(annotations: dict[File, str], top: Folder, options: SourceOptions) -> 
     if options.audio_root:
         top = build_tree(options.audio_root, storage.walk(options.audio_root))
     recordings = _Recordings(top)
-    splits = {group.folder: group.split for group in groups(top, names.is_audio)}
+    splits = {file.folder: split for file, split, _ in grouped(top, names.is_audio)}
     annotated_by: dict[File, tuple[File, str]] = {}
     copies: collections.Counter[str] = collections.Counter()
     for file, kind in annotations.items():
@@ -190,8 +188,7 @@ def _recording_rows(
         row.offset, row.duration = abs(cue.start), round(cue.end - cue.start, 9)
         row.channel = cue.channel if has_channels else None
         row.drop = None if row.duration else _NO_LENGTH
-        channel = f"#{row.channel}" if row.channel else ""
-        row.id = nfc(f"{recording}{channel}@{repr(row.offset).removesuffix('.0')}")
+        row.id = nfc(default_id(recording, row.channel or None, row.offset))
         _describe(row, {**cue.fields, "recording": recording}, options)
         yield row
 
@@ -221,16 +218,13 @@ def _is_transcribed(kinds: Iterable[str], options: SourceOptions) -> bool:
     return all(kind in _WITH_TEXT for kind in kinds) and not is_text_moved
 
 
-def _read(source: Source) -> Contents:
-    annotations = _annotations(source.top)
-    transcribed = _is_transcribed(annotations.values(), source.options)
-    return Contents(_rows(annotations, source.top, source.options), transcribed=transcribed)
-
-
-LAYOUT = Layout(
-    "recordings with subtitles or other time annotations",
+@layout(
     _is_root,
-    _read,
+    "recordings with subtitles or other time annotations",
     generic=_may_annotate,
     flags=("--column", "--audio-root"),
 )
+def annotations(corpus: FolderCorpus) -> Iterator[Row]:
+    found = _annotations(corpus.top)
+    corpus.transcribed = _is_transcribed(found.values(), corpus.options)
+    return _rows(found, corpus.top, corpus.options)

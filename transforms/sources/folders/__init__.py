@@ -1,185 +1,128 @@
 """Corpus folders. A corpus is a description in configs/corpora or, if it needs logic, a layout."""
 
-import posixpath
+import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from soundshard.configs.description import SHIPPED_NAMES
+from soundshard.configs.description import Description, shipped_descriptions
 from soundshard.configs.errors import UsageError, listed, printable
-from soundshard.transforms import storage
 from soundshard.transforms.row import Row
-from soundshard.transforms.sources.annotations import rows as annotations
+from soundshard.transforms.sources.annotations.rows import annotations
 from soundshard.transforms.sources.corpus import Corpus, SourceOptions
 from soundshard.transforms.sources.files import reject_invalid_name
-from soundshard.transforms.sources.folders import (
-    common_voice,
-    dcase,
-    groups,
-    kaldi,
-    las_features,
-    librispeech,
-    ljspeech,
-    magnatagatune,
-    speech_commands,
-    text_files,
-    timit,
-    voxforge,
-)
-from soundshard.transforms.sources.folders.described import (
-    Described,
-    described_by_flags,
-    description_of,
-    is_description,
-)
-from soundshard.transforms.sources.folders.layout import Layout, Source
-from soundshard.transforms.sources.folders.leftovers import (
-    has_only_a_path,
-    leftover_notes,
-    nothing_to_read,
-    unused_evidence,
-)
-from soundshard.transforms.sources.folders.names import is_audio
-from soundshard.transforms.sources.folders.tree import Folder, build_tree
-from soundshard.transforms.sources.tools import webdataset
+from soundshard.transforms.sources.folders import generic, kaldi, las, leftovers, speech, tagged
+from soundshard.transforms.sources.folders.described import Described
+from soundshard.transforms.sources.folders.layout import FolderCorpus
+from soundshard.transforms.sources.folders.tree import Folder
+from soundshard.transforms.sources.manifest.columns import chosen_columns
+from soundshard.transforms.sources.tools.webdataset import webdataset
 
 # Where two layouts fit one folder, the earlier wins.
-LAYOUTS: dict[str, Layout] = {
-    "librispeech": librispeech.LAYOUT,
-    "timit": timit.LAYOUT,
-    "magnatagatune": magnatagatune.LAYOUT,
-    "dcase2017": dcase.LAYOUT,
-    "speech-commands": speech_commands.LAYOUT,
-    "voxforge": voxforge.LAYOUT,
-    "common-voice": common_voice.LAYOUT,
-    "ljspeech": ljspeech.LAYOUT,
-    "kaldi": kaldi.LAYOUT,
-    "las-features": las_features.LAYOUT,
-    "annotations": annotations.LAYOUT,
-    "webdataset": webdataset.LAYOUT,
-    "text-files": text_files.LAYOUT,
-    "class-folders": groups.CLASS_FOLDERS,
-    "flat": groups.FLAT,
-    "arrays": groups.ARRAYS,
+LAYOUTS = {
+    "librispeech": speech.librispeech,
+    "timit": speech.timit,
+    "magnatagatune": tagged.magnatagatune,
+    "dcase2017": tagged.dcase2017,
+    "speech-commands": tagged.speech_commands,
+    "voxforge": speech.voxforge,
+    "common-voice": speech.common_voice,
+    "ljspeech": speech.ljspeech,
+    "kaldi": kaldi.kaldi,
+    "las-features": las.las_features,
+    "annotations": annotations,
+    "webdataset": webdataset,
+    "text-files": generic.text_files,
+    "class-folders": generic.class_folders,
+    "flat": generic.flat,
+    "arrays": generic.arrays,
 }
 
 
-def open_folder(location: str, options: SourceOptions, files: Iterable[storage.Entry]) -> Corpus:
-    """`files` is what `storage.walk` gives."""
-    top = build_tree(location, files)
+def open_folder(top: Folder, options: SourceOptions, description: Description | None) -> Corpus:
+    """`description` is the one that --source-kind names."""
     if not top.holds(bool):
-        raise nothing_to_read(location, top)
-    if options.kind == "manifest":
-        raise UsageError(f"{location} is a folder, but --source-kind manifest needs a file.")
-    if options.kind and is_description(options.kind):
-        description = description_of(options.kind)
-        described = Described(options.kind, description, Source(top, [top], options))
-        if not described.has_files():
-            raise _misfit(top, options.kind, description.table or description.audio)
-        return _finished(described.open(), top)
-    if options.kind:
-        return _open(options.kind, Source(top, _locate(options.kind, top), options))
-    return _detect(top, options)
+        raise leftovers.nothing_to_read(top.path or "/", top)
+    if not (kind := options.kind):
+        return _detect(top, options)
+    if description:
+        if (corpus := Described(kind=kind, it=description, top=top, options=options)).has_files():
+            return _finished(corpus.open())
+        raise misfit(top.path, kind, description.table or description.audio)
+    if not (layout := LAYOUTS.get(kind)):
+        raise misfit(top.path, kind, "a file" if kind == "manifest" else "that tool's files")
+    roots = [top] if layout.generic else _roots(top, [kind])[kind]
+    if not roots or not top.holds(layout.generic or bool):
+        raise misfit(top.path, kind, layout.expects)
+    return open_layout(kind, top, roots, options)
 
 
-def open_lone_file(entry: storage.Entry, options: SourceOptions) -> Corpus:
-    """An audio or array file, as a flat folder that holds nothing else."""
-    top = build_tree(posixpath.dirname(entry.path), [entry])
-    return _open("flat" if top.holds(is_audio) else "arrays", Source(top, [top], options))
+def misfit(location: str, kind: str, needs: str) -> UsageError:
+    problem = f"{location} does not fit --source-kind {kind}, which needs {needs}."
+    return UsageError(f"{problem} Name another source, or leave the flag out.")
 
 
 def _detect(top: Folder, options: SourceOptions) -> Corpus:
-    found: dict[str, list[Folder]] = {}
-    marked = {kind: layout for kind, layout in LAYOUTS.items() if not layout.generic}
-    for kind, root in _find_roots(top, marked):
-        found.setdefault(kind, []).append(root)
-    # Lists and features that were prepared from a corpus often lie beside it.
-    found = {kind: roots for kind, roots in found.items() if not LAYOUTS[kind].derived} or found
+    found = _roots(top, [kind for kind, layout in LAYOUTS.items() if not layout.generic])
+    if len(found) > 1:
+        found.pop("las-features", None)  # features that were made from a corpus often lie beside it
     described = [] if found else _descriptions(top, options)
     places = [f"{kind}: {roots[0].place or './'}" for kind, roots in found.items()]
     places += [f"{it.kind}: {it.tables[0][0].place if it.tables else './'}" for it in described]
     if len(places) > 1:
-        raise UsageError(
-            f"{top.path} holds corpora of several kinds. Name each folder as a source of its own, "
-            f"or choose with --source-kind.\n{listed(places)}"
-        )
+        remedy = "Name each folder as a source of its own, or choose with --source-kind."
+        raise UsageError(f"{top.path} holds corpora of several kinds. {remedy}\n{listed(places)}")
     if described:
-        return _finished(described[0].open(), top)
-    for kind, roots in found.items():
-        return _open(kind, Source(top, roots, options))
-    for kind, layout in LAYOUTS.items():
-        if layout.generic and layout.is_root(top):
-            corpus = _open(kind, Source(top, [top], options))
-            if layout in (groups.CLASS_FOLDERS, groups.FLAT):
-                corpus.doubt = unused_evidence(top, kind, corpus.warnings)
-            return corpus
-    raise nothing_to_read(top.path, top)
+        return _finished(described[0].open())
+    for kind in found or (kind for kind, it in LAYOUTS.items() if it.generic and it.is_root(top)):
+        corpus = open_layout(kind, top, found.get(kind, [top]), options)
+        if kind in ("class-folders", "flat"):
+            corpus.doubt = leftovers.unused_evidence(top, kind, corpus.warnings)
+        return corpus
+    raise leftovers.nothing_to_read(top.path, top)
+
+
+def _roots(top: Folder, kinds: Iterable[str]) -> dict[str, list[Folder]]:
+    found, folders = defaultdict(list), [top]
+    while folders:
+        folder = folders.pop()
+        if kind := next((kind for kind in kinds if LAYOUTS[kind].is_root(folder)), None):
+            found[kind].append(folder)
+        else:
+            folders += reversed(folder.folders.values())
+    return found
 
 
 def _descriptions(top: Folder, options: SourceOptions) -> list[Described]:
-    shipped = (Described(n, description_of(n), Source(top, [top], options)) for n in SHIPPED_NAMES)
-    own = described_by_flags(Source(top, [top], options))
-    found = [it for it in shipped if it.is_confirmed()]
+    known = shipped_descriptions().items()
+    shipped = (Described(kind=kind, it=it, top=top, options=options) for kind, it in known)
+    found, columns = list(filter(Described.is_confirmed, shipped)), chosen_columns(options)
     # Class folders keep their labels where a metadata.csv gives none.
-    if (
-        [it.kind for it in found] == ["audiofolder"]
-        and not options.columns
-        and has_only_a_path(found[0].tables[0][0])
-        and groups.CLASS_FOLDERS.is_root(top)
-    ):
-        return []
-    return found or ([own] if own and own.has_files() else [])
+    if [it.kind for it in found] == ["audiofolder"] and not columns:
+        is_bare = leftovers.has_only_a_path(found[0].tables[0][0])
+        return [] if is_bare and generic.class_folders.is_root(top) else found
+    # For a folder, --column path= is the pattern of the audio, and text= may be that of files.
+    if found or not re.search("[{*]", audio := columns.pop("path", "")):
+        return found
+    texts = columns.pop("text") if re.search(r"\}.*\.\w+$", columns.get("text", "")) else ""
+    it = Description(audio=audio, transcript=texts)
+    own = Described(kind="described", it=it, top=top, options=options.with_columns(columns))
+    return [own] if own.has_files() else []
 
 
-def _locate(kind: str, top: Folder) -> list[Folder]:
-    layout = LAYOUTS[kind]
-    if layout.generic:
-        roots = [top] if top.holds(layout.generic) else []
-    else:
-        roots = [root for _, root in _find_roots(top, {kind: layout})]
-    if not roots:
-        raise _misfit(top, kind, layout.expects)
-    return roots
+def open_layout(kind: str, top: Folder, roots: list[Folder], options: SourceOptions) -> Corpus:
+    corpus, layout = FolderCorpus(kind=kind, top=top, roots=roots, options=options), LAYOUTS[kind]
+    corpus.ignores = tuple({"--column", "--delimiter", "--audio-root"}.difference(layout.flags))
+    corpus.transcribed = layout.transcribed
+    corpus.rows = layout.read(corpus)
+    return _finished(corpus)
 
 
-def _misfit(top: Folder, kind: str, expects: str) -> UsageError:
-    return UsageError(
-        f"{top.path} does not fit --source-kind {kind}, which needs {expects}. "
-        "Name another folder, or leave the flag out."
-    )
-
-
-def _find_roots(folder: Folder, layouts: dict[str, Layout]) -> Iterator[tuple[str, Folder]]:
-    for kind, layout in layouts.items():
-        if layout.is_root(folder):
-            yield kind, folder
-            return
-    for child in folder.folders.values():
-        yield from _find_roots(child, layouts)
-
-
-def _open(kind: str, source: Source) -> Corpus:
-    layout = LAYOUTS[kind]
-    contents = layout.read(source)
-    obeyed = set(layout.flags)
-    if "--column N" in obeyed and all(map(str.isdecimal, source.options.columns.values())):
-        obeyed.add("--column")
-    corpus = Corpus(
-        kind=kind,
-        rows=contents.rows,
-        transcribed=contents.transcribed,
-        classes=contents.classes,
-        notes=source.notes,
-        warnings=source.warnings,
-        ignores=tuple({"--column", "--delimiter", "--audio-root"} - obeyed),
-    )
-    return _finished(corpus, source.top)
-
-
-def _finished(corpus: Corpus, top: Folder) -> Corpus:
+def _finished(corpus: FolderCorpus) -> Corpus:
     def then_leftovers(rows: Iterator[Row]) -> Iterator[Row]:
         yield from map(reject_invalid_name, rows)
-        for note in leftover_notes(top, corpus.kind):
+        for sort, note in leftovers.leftover_notes(corpus.top, corpus.kind).items():
             # A pattern that is slightly off leaves audio out, where a layout knows its corpus.
-            is_warning = note.startswith("Audio") and corpus.kind not in LAYOUTS
+            is_warning = sort == "audio" and corpus.kind not in LAYOUTS
             (corpus.warnings if is_warning else corpus.notes).append(note)
         corpus.notes[:] = map(printable, corpus.notes)
 

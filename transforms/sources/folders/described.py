@@ -1,355 +1,276 @@
 """Reading a corpus from its description: tables, audio and transcripts, joined on their fields."""
 
+import contextlib
 import dataclasses
 import functools
 import itertools
-import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator
+from typing import Any
 
-from soundshard.configs.description import (
-    SHIPPED_NAMES,
-    Description,
-    parse_description,
-    shipped_description,
-)
+from soundshard.configs.description import Description
 from soundshard.configs.errors import SoundshardError, UsageError, quoted
-from soundshard.configs.textfile import decode_text
-from soundshard.transforms import storage
 from soundshard.transforms.drops import filtered, rejected
 from soundshard.transforms.row import Row
-from soundshard.transforms.sources.corpus import Corpus
-from soundshard.transforms.sources.folders import names, transcripts
-from soundshard.transforms.sources.folders.layout import Source, head
-from soundshard.transforms.sources.folders.patterns import Fields, LinePattern, PathPattern
+from soundshard.transforms.sources.folders.layout import FolderCorpus
+from soundshard.transforms.sources.folders.names import is_audio, is_split, is_subset, stem
 from soundshard.transforms.sources.folders.tree import File, Folder
 from soundshard.transforms.sources.label_map import read_label_aliases, read_label_map
-from soundshard.transforms.sources.lines import file_name, read_lines
+from soundshard.transforms.sources.lines import read_lines
 from soundshard.transforms.sources.manifest import read_table
 from soundshard.transforms.sources.manifest.columns import ROLES, assign, chosen_columns, position
 from soundshard.transforms.sources.manifest.paths import PathResolver
 from soundshard.transforms.sources.manifest.rows import RowMaker
-from soundshard.transforms.sources.manifest.table import Record, Table, as_text
+from soundshard.transforms.sources.manifest.table import RawRow, Table, as_text
+from soundshard.transforms.unicode import nfc
 
+_FIELD = re.compile(r"\{([^{}:]+)(?::((?:[^{}]|\{[\d,]+\})+))?\}")
 _FILE = "(audio file)"  # the column that a join adds
-_MAX_DESCRIPTION_BYTES = 2**20
 _ROWS_TRIED = 100_000
-_NOT_HERE = filtered(
-    "not_downloaded", "The corpus lists this clip, and this copy does not have it."
-)
+_NOT_HERE = filtered("not_downloaded", "The corpus lists this clip, and this copy lacks it.")
 
+Fields = dict[str, str]
 Found = tuple[File, str, Fields]  # a file, the folder from which its pattern starts, its fields
 
 
-def is_description(kind: str) -> bool:
-    return kind in SHIPPED_NAMES or kind.lower().endswith((".yaml", ".yml", ".json"))
+class Pattern:
+    """Of paths, as in `{speaker}/*.wav`, or of lines, as in `{split:train|test} {text}`.
+
+    It matches the end of a path, so that a corpus is found in a parent and in a part of it. In a
+    line a field runs to the next separator, and a space is any run of blanks, or the line's end.
+    """
+
+    def __init__(self, text: str, is_line: bool = False) -> None:
+        self.text = text = nfc(text).removeprefix("./")
+        self.names = list(dict.fromkeys(found[1] for found in _FIELD.finditer(text)))
+        self._whole, self._depth = self._compile(text, is_line), text.count("/")
+        self._folders = self._compile("" if is_line else text[: text.rfind("/") + 1], False)
+
+    def _compile(self, text: str, is_line: bool) -> re.Pattern[str]:
+        parts, regex = ["", "", *_FIELD.split(text)], ""
+        for name, choices, after in zip(parts[::3], parts[1::3], parts[2::3], strict=True):
+            ends = r"\s" if after[:1] == " " else re.escape(after[:1]) or r"\n"
+            field = choices or (f"[^{ends}]*+" if is_line else "[^/]+")
+            if group := name and f"f{self.names.index(name)}":
+                regex += f"(?P={group})" if f"<{group}>" in regex else f"(?P<{group}>{field})"
+            wild = re.escape(after).replace(r"\.\*", r"\.[^/.]*").replace(r"\*", "[^/]*")
+            regex += re.escape(after).replace(r"\ ", r"(?:\s++|$)") if is_line else wild
+        try:
+            return re.compile(rf" *+{regex}\s*+" if is_line else regex)
+        except re.error as error:
+            raise UsageError(f"The pattern {quoted(self.text)} is faulty: {error.msg}.") from None
+
+    def fields(self, text: str) -> Fields | None:
+        found = self._whole.fullmatch(text)
+        return found and {name: found[f"f{i}"] or "" for i, name in enumerate(self.names)}
+
+    def match(self, path: str) -> tuple[str, Fields]:
+        """The folder from which the pattern starts, and its fields. Both are empty if it misses."""
+        root = path.rsplit("/", self._depth + 1)[0]
+        fields = self.fields(nfc(path[len(root) + 1 :]))
+        return ("", {}) if fields is None else (root, fields)
+
+    def files(self, top: Folder) -> Iterator[Found]:
+        for folder in top.descend() if self.text else ():
+            root = folder.path.rsplit("/", self._depth)[0]
+            if self._folders.fullmatch(prefix := nfc(f"{folder.path}/"[len(root) + 1 :])):
+                for index, name in enumerate(folder.names):
+                    if (fields := self.fields(prefix + nfc(name))) is not None:
+                        yield File(folder, index, name), root, fields
 
 
-def description_of(kind: str) -> Description:
-    if kind in SHIPPED_NAMES:
-        return shipped_description(kind)
-    entry = storage.stat(storage.absolute(kind))
-    if entry is None or entry.size > _MAX_DESCRIPTION_BYTES:
-        raise UsageError(f"--source-kind: {storage.absolute(kind)} is absent, or is over 1 MiB.")
-    name = file_name(entry.path)
-    return parse_description(decode_text(storage.read(entry.path), name), name)
+@dataclasses.dataclass(kw_only=True)
+class Described(FolderCorpus):
+    """`top` is where the audio lies."""
 
+    it: Description
+    named_table: Found | None = None  # if the user named it, and not a folder
 
-def described_by_flags(source: Source) -> "Described | None":
-    """For a folder, --column path= is the pattern of the audio, and text= may be that of files."""
-    columns = chosen_columns(source.options)
-    audio, transcript = columns.pop("path", ""), ""
-    if not re.search("[{*]", audio):
-        return None
-    if re.search(r"\}.*\.\w+$", columns.get("text", "")):
-        transcript = columns.pop("text")
-    source = dataclasses.replace(
-        source, options=dataclasses.replace(source.options, columns=columns)
-    )
-    return Described("described", Description(audio=audio, transcript=transcript), source)
-
-
-class Described:
-    """`table` is the one that the user named, if not a folder. `source.top` is where audio lies."""
-
-    def __init__(
-        self, kind: str, description: Description, source: Source, table: Found | None = None
-    ) -> None:
-        self.kind, self._description, self._source = kind, description, source
-        self._is_one_table = table is not None
-        self._flags = chosen_columns(source.options)
-        own = {role: column or "" for role, column in description.columns.items()}
-        self._columns = chosen_columns(dataclasses.replace(source.options, columns=own))
+    def __post_init__(self) -> None:
+        it, self._flags = self.it, chosen_columns(self.options)
+        own = {role: column or "" for role, column in it.columns.items()}
+        self._own = chosen_columns(self.options.with_columns(own))
         if "label" in self._flags:
-            self._columns.pop("label_id", None)
-        self._columns |= self._flags
-        is_joined = description.audio and not (description.table and "path" in self._flags)
-        self._audio = PathPattern(description.audio) if is_joined else None
-        self.tables = [table] if table else self._find_tables()
-        self._indexes: dict[tuple[str, ...], dict[str, list[File]]] = {}
-        self._label_ids: dict[str, int] = {}
-
-    def _find_tables(self) -> list[Found]:
-        if not self._description.table:
-            return []
-        found = list(PathPattern(self._description.table).files(self._source.top))
-        originals = {file.name for file, _, _ in found if not self._is_copy(file.folder)}
-        return [f for f in found if not self._is_copy(f[0].folder) or f[0].name not in originals]
+            self._own.pop("label_id", None)
+        self._audio = Pattern("" if it.table and "path" in self._flags else it.audio)
+        self._texts, self._index = Pattern(it.transcript), functools.cache(self._index_of)
+        found = [self.named_table] if self.named_table else list(Pattern(it.table).files(self.top))
+        taken = {file.name for file, _, _ in found if not self._is_copy(file.folder)}
+        self.tables = [f for f in found if f[0].name not in taken or not self._is_copy(f[0].folder)]
 
     def _is_copy(self, folder: Folder) -> bool:
-        return any(f"/{name}/" in f"/{folder.place}" for name in self._description.copies)
+        return any(f"/{name}/" in f"/{folder.place}" for name in self.it.copies)
 
     def has_files(self) -> bool:
-        if self._description.table and (self.tables or self._description.needs_table):
-            return bool(self.tables)
-        return any(self._clips())
+        needs_table = self.it.table and self.it.needs_table
+        return bool(self.tables) or (not needs_table and any(self._files(self._audio)))
 
     def is_confirmed(self) -> bool:
         """Whether the files are what the description says, and some row finds its audio."""
-        if not self.has_files():
-            return False
         if not self.tables:
-            return not self._description.transcript or bool(self._transcripts)
-        if not all(word in head(self.tables[0][0]) for word in self._description.known_by):
+            return self.has_files() and (not self.it.transcript or any(self._files(self._texts)))
+        has_words = all(word in self.tables[0][0].head() for word in self.it.known_by)
+        if not has_words or (self._audio.text and not any(self._files(self._audio))):
             return False
-        if self._audio and not any(self._clips()):
-            return False
-        # Without the user's other flags, whose faults must be reported and not end the trial.
-        path = {role: column for role, column in self._flags.items() if role == "path"}
-        options = dataclasses.replace(self._source.options, columns=path, wanted_columns=())
-        trial = Described(
-            self.kind, self._description, Source(self._source.top, [], options), self.tables[0]
-        )
-        trial._indexes = self._indexes
-        for table in self.tables:
-            try:
-                maker = trial._open(table, is_trial=True)
-            except SoundshardError:
-                continue
-            if any(row.stamp for row in itertools.islice(maker.rows(), _ROWS_TRIED)):
-                return True
+        # Only the path is judged: faults of other flags must be reported, and not end the trial.
+        blank = {role: "" for role in ROLES if role not in ("path", "rows")}
+        columns = self._own | self._flags | blank
+        for found in self.tables:
+            with contextlib.suppress(SoundshardError):
+                table = self._read(found, columns, wanted_columns=())
+                rows = itertools.islice(self._table_rows(table, found[0].path), _ROWS_TRIED)
+                if any(row.stamp for row in rows):
+                    return True
         return False
 
-    def open(self) -> Corpus:
-        description, source = self._description, self._source
-        source.notes += filter(None, [description.note])
-        for folder in source.top.descend() if description.copies else ():
-            if self._is_copy(folder):
-                folder.pass_over()
-        classes = () if "label" in self._flags else description.classes
-        aliases: dict[str, str] = {}
-        if isinstance(classes, str):
-            for file, _, _ in itertools.islice(PathPattern(classes).files(source.top), 1):
-                self._label_ids |= read_label_map(file.take().path)
-                aliases = read_label_aliases(file.path)
-            if not self._label_ids:
-                source.warnings.append(
-                    f"{classes} is absent, so the label ids are not the corpus's. "
-                    "Put it with the tables, or name it with --labels-map."
-                )
+    def open(self) -> FolderCorpus:
+        it, aliases, columns = self.it, dict[str, str](), self._own | self._flags
+        if it.note and not any(f"'{role}=" in it.note for role in self._flags):  # already followed
+            self.notes.append(it.note)
+        for folder in filter(self._is_copy, self.top.descend()):
+            folder.pass_over()
+        if not isinstance(classes := () if "label" in self._flags else it.classes, str):
+            self.label_ids |= {name: number for number, name in enumerate(classes)}
+        elif found := next(Pattern(classes).files(self.top), None):
+            self.label_ids |= read_label_map(found[0].take().path)
+            aliases = read_label_aliases(found[0].path)
         else:
-            self._label_ids |= {name: number for number, name in enumerate(classes)}
-        if description.table and not self.tables:
-            source.warnings.append(f"{description.table} is absent, so its splits are unknown.")
-        return Corpus(
-            kind=self.kind,
-            rows=self._rows(aliases),
-            transcribed=bool(description.transcript)
-            or "text" in self._columns
-            or "{text}" in description.line,
-            label_ids=self._label_ids,
-            notes=source.notes,
-            warnings=source.warnings,
-        )
+            remedy = "Put it with the tables, or name it with --labels-map."
+            self.warnings.append(f"{classes} is absent, so label ids are not its own. {remedy}")
+        if it.table and not self.tables:
+            self.warnings.append(f"{it.table} is absent, so its splits are unknown.")
+        self.transcribed = bool(it.transcript) or "text" in columns or "{text}" in it.line
+        rows = self._all_tables(columns) if self.tables else self._file_rows(columns)
+        rows = self.map(self._with_transcript, rows) if it.transcript else rows
+        self.rows = (self._finish(row, aliases, "split" in columns) for row in rows)
+        return self
 
-    def _rows(self, aliases: dict[str, str]) -> Iterator[Row]:
-        source = self._source
-        rows: Iterable[Row] = self._table_rows() if self.tables else self._file_rows()
-        if self._description.transcript:
-            rows = transcripts.read_ahead(self._with_transcript, rows, source)
-        skip, splits = self._description.skip, self._description.splits
-        renamed = functools.cache(lambda split: _renamed(split, splits))
-        for row in rows:
-            for field, values in skip.items():
-                if (value := getattr(row, field)) in values:
-                    row.drop = filtered("skipped", f"The corpus marks it with {quoted(value)}.")
-            if self._description.partial and row.drop and row.drop.reason == "missing":
-                row.drop = _NOT_HERE
-            row.split = renamed(row.split)
-            if not row.split and not self._is_one_table and "split" not in self._columns:
-                row.split = self._split_by_folder(posixpath.dirname(row.path), row.labels)
-            if aliases:
-                row.labels = tuple(aliases.get(label, label) for label in row.labels)
-            yield row
+    def _finish(self, row: Row, aliases: Fields, has_split_column: bool) -> Row:
+        for field, values in self.it.skip.items():
+            if (value := getattr(row, field)) in values:
+                row.drop = filtered("skipped", f"The corpus marks it with {quoted(value)}.")
+        if self.it.partial and row.drop and row.drop.reason == "missing":
+            row.drop = _NOT_HERE
+        # A cell may be a JSON list of subsets: then the first that `splits` names counts.
+        named = (old for old in self.it.splits if old == row.split or f'"{old}"' in row.split)
+        row.split = self.it.splits.get(next(named, row.split), row.split)
+        if not row.split and not self.named_table and not has_split_column:
+            inner = row.path.removeprefix(self.top.path).split("/")[-2::-1]
+            splits = (*filter(is_subset, inner), *filter(is_split, [self.top.name]))
+            row.split = next((name for name in splits if name not in row.labels), "")
+        row.labels = tuple(aliases.get(label, label) for label in row.labels)
+        return row
 
-    def _split_by_folder(self, folder: str, labels: tuple[str, ...]) -> str:
-        top = self._source.top
-        inside = [top.name * names.is_split(top.name), *folder.removeprefix(top.path).split("/")]
-        return next((n for n in inside[::-1] if names.is_subset(n) and n not in labels), "")
+    def _all_tables(self, columns: Fields) -> Iterator[Row]:
+        for file, table in self.map(lambda it: (it[0], self._read(it, columns)), self.tables):
+            yield from self._table_rows(table, file.take().path)
+            self.warnings += table.warnings
 
-    def _table_rows(self) -> Iterator[Row]:
-        makers = transcripts.read_ahead(self._open, self.tables, self._source)
-        for (file, _, _), maker in zip(self.tables, makers, strict=True):
-            file.take()
-            yield from maker.rows()
-            self._source.warnings += maker.table.warnings
-
-    def _file_rows(self) -> Iterator[Row]:
-        assert self._audio
-        header = (*self._audio.names, _FILE)
-        records = (
-            Record(0, header, [*fields.values(), file.path]) for file, _, fields in self._clips()
-        )
-        table = Table(kind="", header=header, records=records, notes=[])
-        # Columns of a table that is absent have no cells.
-        columns = self._columns | {"path": _FILE}
-        found = assign(header, dataclasses.replace(self._source.options, columns=columns), "").names
-        if self._description.table:
+    def _file_rows(self, columns: Fields) -> Iterator[Row]:
+        header, top, columns = (*self._audio.names, _FILE), self.top.path, columns | {"path": _FILE}
+        if self.it.table:  # the columns of a table that is absent have no cells
+            found = assign(header, self.options.with_columns(columns), "").names
             columns = {r: c for r, c in columns.items() if r in found or r in self._flags}
-        for row in self._maker(
-            table, f"{self._source.top.path}/", self._audio.text, columns
-        ).rows():
-            row.origin = row.path.removeprefix(f"{self._source.top.path}/")
+        table = Table(name=self._audio.text, options=self.options.with_columns(columns))
+        clips = self._files(self._audio)
+        table.records = (RawRow(0, header, [*fields.values(), f.path]) for f, _, fields in clips)
+        for row in self._table_rows(table, f"{top}/"):
+            row.origin = row.path.removeprefix(f"{top}/")
             yield row
 
-    def _open(self, found: Found, is_trial: bool = False) -> RowMaker:
-        file, root, fields = found
-        description, columns = self._description, dict(self._columns)
-        if self._audio:  # any of these columns marks the header
-            columns["path"] = "".join(f"{{{name}}}" for name in self._audio.names) or "path"
-        options = dataclasses.replace(
-            self._source.options,
-            columns=columns,
-            delimiter=self._source.options.delimiter or description.delimiter,
-            encoding=self._source.options.encoding or description.encoding,
-        )
-        if description.line:
-            warnings: list[str] = []
-            table = _line_table(
-                read_lines(file.path, options, warnings), description.line, warnings
-            )
-        else:
-            table = read_table(file.path, options)
-        _add_fields(table, fields)
-        if self._audio:
-            self._join(table, self._audio, "" if options.audio_root else root)
-            columns["path"] = _FILE
-        if is_trial:  # only the path is judged
-            columns = dict.fromkeys(ROLES, "") | {"path": columns.get("path", "path")}
-        return self._maker(table, file.path, file.place, columns)
+    def _table_rows(self, table: Table, path: str) -> Iterator[Row]:
+        table.label_ids, is_listed = self.label_ids, self._audio.text or not self.named_table
+        paths = self.paths(path) if is_listed else PathResolver(path, self.options.audio_root)
+        return RowMaker(table, paths).rows()
 
-    def _maker(self, table: Table, path: str, name: str, columns: dict[str, str]) -> RowMaker:
-        options = dataclasses.replace(self._source.options, columns=columns)
-        top = None if self._is_one_table and not self._audio else self._source.top
-        resolver = functools.partial(PathResolver, path, options.audio_root, top=top)
-        return RowMaker(table, name, options, resolver, self._label_ids)
+    def _read(self, found: Found, columns: Fields, **more: Any) -> Table:
+        (file, root, fields), it, given = found, self.it, self.options
+        if self._audio.text:  # any of its fields marks the header
+            columns = columns | {"path": "".join(f"{{{n}}}" for n in self._audio.names) or "path"}
+        saved = {key: getattr(given, key) or getattr(it, key) for key in ("delimiter", "encoding")}
+        options = dataclasses.replace(given, columns=columns, **saved, **more)
+        table = Table(name="", options=options) if it.line else read_table(file.path, options)
+        if it.line:
+            _read_lines(table, file.path, Pattern(it.line, is_line=True))
+        table.name = file.place
+        # What a table's own path says holds for all its rows, unless a column says it.
+        if new := {n: cell for n, cell in fields.items() if position(n, table.header, "") is None}:
+            _extend(table, tuple(new), lambda _: [new.values()])
+        if self._audio.text:
+            self._join(table, "" if given.audio_root else root)
+            table.options = options.with_columns(columns | {"path": _FILE})
+        return table
 
-    def _clips(self) -> Iterator[Found]:
-        """Where two files of a folder share a stem, one is a converted copy: the first is taken."""
-        previous: tuple[Folder, str] | None = None
-        for found in self._audio.files(self._source.top, names.is_audio) if self._audio else ():
-            this = found[0].folder, names.stem(found[0].name)
-            if this != previous or "." not in self._description.audio.rpartition("}")[2]:
-                yield found
-            previous = this
+    def _files(self, pattern: Pattern) -> Iterator[Found]:
+        """Where two clips of a folder share a stem, one is a converted copy: the first is taken."""
+        files = pattern.files(self.top)
+        if pattern is self._audio:
+            files = (found for found in files if is_audio(found[0].name))
+            if "." in pattern.text.rpartition("}")[2]:
+                twins = itertools.groupby(files, lambda it: (it[0].folder, stem(it[0].name)))
+                return (next(group) for _, group in twins)
+        return files
 
-    def _join(self, table: Table, audio: PathPattern, root: str) -> None:
+    def _index_of(self, pattern: Pattern, shared: tuple[str, ...]) -> dict[str, list[File]]:
+        if not shared:
+            raise UsageError(f"{quoted(pattern.text)} shares no {{field}} with what it is to join.")
+        index = defaultdict(list)
+        for file, _, fields in self._files(pattern):
+            index["/".join(fields[name] for name in shared)].append(file)
+        return index
+
+    def _join(self, table: Table, root: str) -> None:
         """A record for each audio file below `root` that agrees with a row on shared fields."""
-        shared = tuple(n for n in audio.names if position(n, table.header, self.kind) is not None)
+        audio, below = self._audio, root and f"{root}/"
+        places = functools.cache(lambda header: {n: position(n, header, "") for n in audio.names})
+        shared = tuple(name for name, index in places(table.header).items() if index is not None)
         own = [name for name in audio.names if name not in shared]
-        if not shared:
-            raise UsageError(f"No field of {quoted(audio.text)} is a column of the table.")
-        if shared not in self._indexes:
-            files = defaultdict(list)
-            for file, _, fields in self._clips():
-                files["/".join(fields[name] for name in shared)].append(file)
-            self._indexes[shared] = files
-        index, added = self._indexes[shared], (*own, _FILE)
-        places = functools.cache(lambda header: [position(n, header, self.kind) for n in shared])
+        index = self._index(audio, shared)
 
-        def joined(records: Iterator[Record]) -> Iterator[Record]:
-            for record in records:
-                cells = record.cells[: len(record.names)]
-                key = [
-                    "" if i is None else transcripts.key_of(as_text(cells[i]))
-                    for i in places(record.names)
-                ]
-                paths = [
-                    f.path
-                    for f in index.get("/".join(key), ())
-                    if f.path.startswith(f"{root}/" if root else "")
-                ]
-                absent = audio.fill(dict(zip(shared, key, strict=True))) if not paths else ""
-                for path in paths or [f"{root or self._source.top.path}/{absent}"]:
-                    match = audio.match(path) if paths and own else None
-                    more = [match[1][name] if match else "" for name in own]
-                    yield Record(
-                        record.line, record.names + added, [*cells, *more, path], record.problem
-                    )
+        def files(record: RawRow) -> Iterator[list[str]]:
+            cells = {n: record.cells[i] for n, i in places(record.names).items() if i is not None}
+            key = {name: nfc(as_text(cells.get(name)).strip()) for name in shared}
+            paths = [file.path for file in index.get("/".join(key.values()), ())]
+            if not (paths := [path for path in paths if path.startswith(below)]):
+                absent = _FIELD.sub(lambda field: key.get(field[1], "*"), audio.text)
+                yield [*[""] * len(own), f"{root or self.top.path}/{absent}"]
+            for path in paths:
+                yield [*(map(audio.match(path)[1].__getitem__, own) if own else ()), path]
 
-        table.header, table.records = table.header + added, joined(table.records)
-
-    @functools.cached_property
-    def _transcripts(self) -> dict[tuple[str, ...], list[Found]]:
-        found = defaultdict(list)
-        for text in PathPattern(self._description.transcript).files(self._source.top):
-            found[self._transcript_key(text[2])].append(text)
-        return found
-
-    @functools.cached_property
-    def _transcript_fields(self) -> Sequence[str]:
-        own = PathPattern(self._description.transcript).names
-        shared = [name for name in own if self._audio and name in self._audio.names]
-        if not shared:
-            raise UsageError("The patterns of the audio and the transcripts share no {field}.")
-        return shared
-
-    def _transcript_key(self, fields: Fields) -> tuple[str, ...]:
-        return tuple(fields[name] for name in self._transcript_fields)
+        _extend(table, (*own, _FILE), files)
 
     def _with_transcript(self, row: Row) -> Row:
         """Of the files that agree with the clip on their fields, the nearest is its own."""
-        texts, match = self._transcripts, self._audio and self._audio.match(row.path)
-        found = texts.get(self._transcript_key(match[1]), []) if match else []
-        near = sorted(
-            (-len(root), file.path, file)
-            for file, root, _ in found
-            if row.path.startswith(f"{root}/")
-        )
-        if len(near) > 1 and near[0][0] == near[1][0]:
-            message = (
-                f"Both {near[0][2].place} and {near[1][2].place} fit. Add a field to the patterns."
-            )
-            row.drop = row.drop or rejected("bad_transcript", message)
-        elif near:
-            transcripts.with_transcript(row, near[0][2], " ".join, self._source)
-        return row
+        shared = tuple(name for name in self._texts.names if name in self._audio.names)
+        fields, near = self._audio.match(row.path)[1], defaultdict(list)
+        key = "/".join(fields.get(name, "") for name in shared)
+        for file in self._index(self._texts, shared).get(key, ()):
+            if row.path.startswith(root := f"{self._texts.match(file.path)[0]}/"):
+                near[len(root)].append(file)
+        if len(nearest := near[max(near, default=0)]) > 1:
+            both = " and ".join(file.place for file in nearest[:2])
+            row.drop = row.drop or rejected("bad_transcript", f"{both} fit. Narrow the pattern.")
+        return self.with_text(row, nearest[0]) if len(nearest) == 1 else row
 
 
-def _renamed(split: str, splits: dict[str, str]) -> str:
-    """A cell may be a JSON list of subsets: then the first that `splits` names counts."""
-    return next((new for old, new in splits.items() if old == split or f'"{old}"' in split), split)
+def _read_lines(table: Table, path: str, pattern: Pattern) -> None:
+    def record(number: int, line: str) -> RawRow:
+        if fields := pattern.fields(line):
+            return RawRow(number, header, list(fields.values()))
+        problem = f"The line is not {quoted(pattern.text)}. Mend it."
+        return RawRow(number, header, [""] * len(header), problem)
+
+    lines = read_lines(path, table.options, table.warnings)
+    table.header = header = tuple(pattern.names)
+    table.records = (record(n, line) for n, line in lines if line.strip() and line[:2] != ";;")
 
 
-def _line_table(lines: Iterator[tuple[int, str]], line: str, warnings: list[str]) -> Table:
-    pattern = LinePattern(line)
-    header, problem = tuple(pattern.names), f"The line is not {quoted(line)}. Mend it."
-    found = ((n, pattern.cells(s)) for n, s in lines if s.strip() and not s.startswith(";;"))
-    records = (
-        Record(n, header, cells or [""] * len(header), "" if cells else problem)
-        for n, cells in found
+def _extend(table: Table, added: tuple[str, ...], more: Callable[[RawRow], Any]) -> None:
+    """Add columns. A record is repeated for each list of cells that it is given."""
+    table.header += added
+    table.records = (
+        RawRow(r.line, r.names + added, [*r.cells[: len(r.names)], *cells], r.problem)
+        for r in table.records
+        for cells in more(r)
     )
-    return Table(kind="", header=header, records=records, notes=[], warnings=warnings)
-
-
-def _add_fields(table: Table, fields: Fields) -> None:
-    """What a table's own path says of all its rows, unless a column says it."""
-    new = {n: value for n, value in fields.items() if position(n, table.header, "") is None}
-    if new:
-        added, values = tuple(new), list(new.values())
-        table.header += added
-        table.records = (
-            Record(r.line, r.names + added, [*r.cells[: len(r.names)], *values], r.problem)
-            for r in table.records
-        )

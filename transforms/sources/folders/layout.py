@@ -1,91 +1,111 @@
-"""What a corpus layout is, and the rows that all of them make."""
+"""What a corpus layout is, and how it reads the corpus's text files."""
 
-from collections.abc import Callable, Iterator, Mapping
+import contextlib
+import functools
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from soundshard.configs.errors import SoundshardError
-from soundshard.configs.textfile import evident_encoding
+from soundshard.configs.errors import SoundshardError, UsageError
+from soundshard.configs.textfile import decode_blocks
 from soundshard.transforms import storage
-from soundshard.transforms.drops import Drop, rejected
+from soundshard.transforms.drops import DropError, reject, rejected
 from soundshard.transforms.row import Row
-from soundshard.transforms.sources.corpus import SourceOptions
-from soundshard.transforms.sources.folders.tree import File, Folder, NameTest
+from soundshard.transforms.sources.corpus import Corpus, SourceOptions
+from soundshard.transforms.sources.folders.names import suffix
+from soundshard.transforms.sources.folders.tree import File, Folder, ListedFiles, NameTest
 from soundshard.transforms.sources.lines import read_lines
+from soundshard.transforms.sources.manifest.paths import PathResolver
+from soundshard.transforms.sources.manifest.table import Item
+from soundshard.transforms.storage.ahead import map_ahead
 from soundshard.transforms.unicode import nfc
 
-_HEAD_BYTES = 2**14
+_THREADS = 32
 
 
-@dataclass
-class Source:
-    """The folder that the user named, and the roots of one layout within it."""
+@dataclass(kw_only=True)
+class FolderCorpus(Corpus):
+    """A corpus while its layout reads it."""
 
-    top: Folder
-    roots: list[Folder]
+    top: Folder  # the folder that the user named
     options: SourceOptions
-    notes: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
-    legacy_text: bytes | None = None  # transcripts that are not UTF-8, to be judged together
-
-    def lines(self, file: File) -> Iterator[tuple[int, str]]:
-        """The numbered lines of a list that the whole corpus depends on, without blank ones."""
-        lines = read_lines(file.take().path, self.options, self.warnings)
-        return ((number, line) for number, line in lines if line.strip())
+    roots: list[Folder] = field(default_factory=list)  # where the layout was found
+    legacy_text: bytes | None = None
 
     def columns(self, cells: Mapping[str, str]) -> dict[str, str] | None:
-        wanted = self.options.wanted_columns
-        return {name: cells[name] for name in wanted if name in cells} or None
+        return {name: cells[name] for name in self.options.wanted_columns if name in cells} or None
+
+    def paths(self, table: str) -> PathResolver:
+        return PathResolver(table, self.options.audio_root, ListedFiles(self.top))
+
+    def map(self, read: Callable[[Any], Item], items: Iterable[Any]) -> Iterator[Item]:
+        """In order. On a store, where each small file costs a round trip, reads overlap."""
+        is_local = storage.is_local(self.top.path)
+        return map(read, items) if is_local else map_ahead(read, items, _THREADS)
+
+    def lines(self, file: File | None) -> Iterator[tuple[str, str]]:
+        """The origin and the text of each filled line of a list that the whole corpus needs."""
+        if file:
+            yield from _filled(file, read_lines(file.take().path, self.options, self.warnings))
+
+    def transcript(self, file: File) -> dict[str, str]:
+        """Likewise for a small file whose faults concern only its own clips."""
+        (path, size, _), name, guessed = file.take(), file.place, list[str]()
+        if size > self.options.limits.line_bytes:
+            raise reject("bad_transcript", f"{name} has {size:,} bytes. Raise limits.line_bytes.")
+        try:
+            data, kin = storage.read(path), lambda: self._legacy_text(suffix(name))
+            text = "".join(decode_blocks([data], name, self.options.encoding, guessed, kin))
+        except OSError as error:
+            raise reject("bad_transcript", f"Cannot read {name}: {error.strerror}.") from None
+        except (UsageError, storage.StorageError):
+            raise
+        except SoundshardError as error:
+            raise reject("bad_transcript", str(error)) from None
+        if guessed and not any(w.endswith(guessed[0].removeprefix(name)) for w in self.warnings):
+            self.warnings.append(f"Text such as {guessed[0]}")
+        return dict(_filled(file, enumerate(text.split("\n"), 1)))
+
+    def with_text(self, row: Row, file: File | None, comment: tuple[str, ...] = ()) -> Row:
+        """Give a row the text of a file that belongs to it alone. An empty file gives none."""
+        try:
+            lines = self.transcript(file).values() if file else [row.text or ""]
+            row.text = " ".join(line for line in lines if not line.startswith(comment)) or None
+        except DropError as error:
+            row.drop = row.drop or error.drop
+        return row
+
+    def _legacy_text(self, like: str) -> bytes:
+        """The transcripts that are not UTF-8. One alone is too little to tell a code page by."""
+        if self.legacy_text is None:
+            kin = itertools.islice(self.top.files_below(lambda name: suffix(name) == like), 200)
+            texts = self.map(lambda file: storage.read(file.path, 0, 4096), kin)
+            legacy = (text for text in texts if "\ufffd" in text.decode(errors="replace")[:-1])
+            with contextlib.suppress(OSError):  # such a file rejects its own clip
+                self.legacy_text = b"\n".join(t for t in legacy if t.split()[1:] and 0 not in t)
+        return self.legacy_text or b""
 
 
-class Contents(NamedTuple):
-    rows: Iterator[Row]
-    transcribed: bool = False
-    classes: tuple[str, ...] | None = None
-
-
-class Layout(NamedTuple):
+class CorpusLayout(NamedTuple):
     """A layout with marks of its own is sought at any depth; a generic one is judged at the top."""
 
-    expects: str  # completes "…it needs"
-    is_root: Callable[[Folder], bool]
-    read: Callable[[Source], Contents]
+    is_root: Callable[[Folder], object]
+    expects: str  # completes "…which needs"
+    read: Callable[[FolderCorpus], Iterator[Row]]
+    transcribed: bool = False
     generic: NameTest | None = None  # the files that it can read in any folder, when asked to
-    derived: bool = False  # gives way to a corpus that lies beside it
     flags: tuple[str, ...] = ()  # those of --column, --delimiter and --audio-root that it obeys
 
 
-def head(file: File) -> str:
-    """The start of a text file, roughly decoded: enough to tell which layout it belongs to."""
-    try:
-        data = storage.read(file.path, 0, _HEAD_BYTES)
-    except OSError as error:
-        raise SoundshardError(f"Cannot read {file.path}: {error.strerror}.") from None
-    return data.decode(evident_encoding(data, None) or "utf-8", "replace").removeprefix("\ufeff")
+def layout(*marks: Any, **more: Any) -> Callable[..., CorpusLayout]:
+    """A decorator for a layout's `read`. It takes the other fields."""
+    return functools.partial(CorpusLayout, *marks, **more)
 
 
-def file_row(file: File, id: str | None = None, origin: str | None = None) -> Row:
-    path, size, stamp = file.take()
-    place = file.place
-    return Row(nfc(id or place), path, origin or place, size=size, stamp=stamp)
+def malformed(file: File, origin: str, message: str) -> Row:
+    return Row(nfc(origin), file.path, origin, drop=rejected("bad_row", message))
 
 
-def dropped_row(id: str, path: str, origin: str, drop: Drop) -> Row:
-    return Row(nfc(id), path, origin, drop=drop)
-
-
-def missing_row(id: str, path: str, origin: str) -> Row:
-    message = "The corpus lists this clip, but its audio is not there. Restore the file."
-    return dropped_row(id, path, origin, rejected("missing", message))
-
-
-def listed_row(folder: Folder, relative: str, origin: str) -> Row:
-    """The row for a file that one of the corpus's lists names, whether it is there or not."""
-    if file := folder.file(relative):
-        return file_row(file, origin=origin)
-    return missing_row(folder.place + relative, f"{folder.path}/{relative}", origin)
-
-
-def malformed_row(file: File, line: int, message: str) -> Row:
-    origin = f"{file.place}:{line}"
-    return dropped_row(origin, file.path, origin, rejected("bad_row", message))
+def _filled(file: File, lines: Iterable[tuple[int, str]]) -> Iterator[tuple[str, str]]:
+    return ((f"{file.place}:{number}", text) for number, line in lines if (text := line.strip()))

@@ -4,15 +4,22 @@ import posixpath
 from array import array
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from soundshard.transforms.sources.folders.names import is_audio, stem
+from soundshard.configs.errors import SoundshardError
+from soundshard.configs.textfile import stated_encoding
+from soundshard.transforms import storage
+from soundshard.transforms.drops import rejected
+from soundshard.transforms.row import Row
+from soundshard.transforms.sources.files import FileFinder
 from soundshard.transforms.storage import Entry
 from soundshard.transforms.unicode import nfc
 
-NameTest = Callable[[str], bool]
+NameTest = Callable[[str], object]
 
 _CLUTTER_FOLDERS = frozenset({"__MACOSX", "@eaDir", "$RECYCLE.BIN", "__pycache__"})
+_MISSING = rejected("missing", "The corpus lists this clip, but its audio is absent. Restore it.")
 
 
 class File(NamedTuple):
@@ -29,76 +36,71 @@ class File(NamedTuple):
         """The path from the folder that the user named."""
         return self.folder.place + self.name
 
-    @property
-    def size(self) -> int:
-        return self.folder._sizes[self.position]
-
     def take(self) -> Entry:
         """The file's identity. What is never taken is reported as left out."""
-        return self.folder.take(self.position)
+        folder, index = self.folder, self.position
+        folder.taken[index] = True
+        stamp = folder.stamps[folder.ends[index] : folder.ends[index + 1]]
+        return Entry(self.path, folder.sizes[index], stamp.decode())
+
+    def row(self, id: str = "", origin: str = "") -> Row:
+        (path, size, stamp), place = self.take(), self.place
+        return Row(nfc(id or place), path, origin or place, size=size, stamp=stamp)
+
+    def head(self) -> str:
+        """The start of a text file, roughly decoded: enough to tell which corpus it belongs to."""
+        try:
+            data = storage.read(self.path, 0, 2**14)
+        except OSError as error:
+            raise SoundshardError(f"Cannot read {self.path}: {error.strerror}.") from None
+        return data.decode(stated_encoding(data) or "utf-8", "replace").removeprefix("\ufeff")
 
 
+@dataclass(slots=True, eq=False)
 class Folder:
     """Files are kept in columns: an object for each would triple the memory of a large corpus."""
 
-    __slots__ = (
-        "_aliases",
-        "_ends",
-        "_sizes",
-        "_stamps",
-        "_taken",
-        "folders",
-        "names",
-        "path",
-        "place",
-    )
-
-    def __init__(self, path: str, place: str = "") -> None:
-        self.path = path
-        self.place = place  # empty, or ends in a slash
-        self.folders: dict[str, Folder] = {}  # by NFC name
-        self.names: list[str] = []  # sorted
-        self._sizes = array("q")
-        self._stamps = bytearray()
-        self._ends = array("q", [0])
-        self._taken = bytearray()
-        self._aliases: dict[str, int] = {}  # the NFC form of names that are stored otherwise
+    path: str
+    place: str = ""  # empty, or ends in a slash
+    folders: dict[str, "Folder"] = field(default_factory=dict)  # by NFC name
+    names: list[str] = field(default_factory=list)  # sorted
+    sizes: "array[int]" = field(default_factory=lambda: array("q"))
+    stamps: bytearray = field(default_factory=bytearray)
+    ends: "array[int]" = field(default_factory=lambda: array("q", [0]))  # of the stamps
+    taken: bytearray = field(default_factory=bytearray)
+    aliases: dict[str, int] = field(default_factory=dict)  # the NFC of names stored otherwise
 
     @property
     def name(self) -> str:
         return posixpath.basename(self.path)
 
-    def add(self, name: str, entry: Entry) -> None:
-        if (composed := nfc(name)) != name:
-            self._aliases[composed] = len(self.names)
-        self.names.append(name)
-        self._sizes.append(entry.size)
-        self._stamps += entry.stamp.encode()
-        self._ends.append(len(self._stamps))
-        self._taken.append(False)
-
-    def take(self, position: int) -> Entry:
-        self._taken[position] = True
-        stamp = self._stamps[self._ends[position] : self._ends[position + 1]].decode()
-        return Entry(f"{self.path}/{self.names[position]}", self._sizes[position], stamp)
-
     def file(self, relative: str) -> File | None:
         """The file at a relative path, in whichever Unicode form its name is stored."""
-        head, slash, rest = relative.partition("/")
+        name, slash, rest = nfc(relative).partition("/")
         if slash:
-            child = self.folders.get(nfc(head))
-            return child.file(rest) if child else None
-        name = nfc(head)
+            return self.folders[name].file(rest) if name in self.folders else None
         position = bisect_left(self.names, name)
         if position == len(self.names) or self.names[position] != name:
-            position = self._aliases.get(name, -1)
+            position = self.aliases.get(name, -1)
         return File(self, position, self.names[position]) if position >= 0 else None
+
+    def row(self, relative: str, origin: str) -> Row:
+        """The row for a file that one of the corpus's lists names, whether it is there or not."""
+        file = self.file(relative)
+        return file.row(origin=origin) if file else self.missing(relative, origin)
+
+    def missing(self, name: str, origin: str, id: str = "") -> Row:
+        return Row(nfc(id or self.place + name), f"{self.path}/{name}", origin, drop=_MISSING)
+
+    def child(self, name: str) -> "Folder":
+        """An absent one is empty."""
+        return self.folders.get(name) or Folder(f"{self.path}/{name}", f"{self.place}{name}/")
+
+    def untaken(self) -> Iterator[File]:
+        return (File(self, i, name) for i, name in enumerate(self.names) if not self.taken[i])
 
     def files(self, wanted: NameTest = bool) -> Iterator[File]:
         return (File(self, i, name) for i, name in enumerate(self.names) if wanted(name))
-
-    def untaken(self) -> Iterator[File]:
-        return (File(self, i, name) for i, name in enumerate(self.names) if not self._taken[i])
 
     def descend(self) -> Iterator["Folder"]:
         """This folder and every one below it."""
@@ -113,44 +115,51 @@ class Folder:
         return any(self.files_below(wanted))
 
     def pass_over(self, wanted: NameTest = bool) -> None:
-        """Leave files out without a word, because the layout is known to have them."""
+        """Leave files out without a word, because the corpus is known to have them."""
         for file in self.files(wanted):
             file.take()
+
+
+class ListedFiles(FileFinder):
+    """Answers from a folder's listing where it can. That has no hidden files."""
+
+    def __init__(self, top: Folder) -> None:
+        super().__init__()
+        self._listing, self.top = top, top.path
+
+    def find(self, path: str) -> Entry | None:
+        if (inside := path.removeprefix(f"{self.top}/")) == path or "/." in f"/{inside}":
+            return super().find(path)
+        return file.take() if (file := self._listing.file(inside)) else None
 
 
 def build_tree(location: str, entries: Iterable[Entry]) -> Folder:
     """Arrange what `storage.walk` gives, in its order."""
     top = Folder(location.rstrip("/"))
-    start = len(top.path) + 1
-    current_place = ""
-    current: Folder | None = top
-    for entry in entries:
-        place, _, name = entry.path[start:].rpartition("/")
-        if place != current_place:
-            current_place, current = place, _make_folder(top, place)
-        if current and name:
-            current.add(name, entry)
+    folders: dict[str, Folder | None] = {"": top}
+
+    def folder_at(place: str) -> Folder | None:
+        if place not in folders:
+            above, _, name = place.rpartition("/")
+            folders[place], key = None, nfc(name)
+            if name not in _CLUTTER_FOLDERS and (parent := folder_at(above)):
+                while key in parent.folders:
+                    key += "/"  # twins that differ only in their Unicode form stay apart
+                folders[place] = parent.folders[key] = Folder(f"{top.path}/{place}", f"{place}/")
+        return folders[place]
+
+    for path, size, stamp in entries:
+        place, _, name = path[len(top.path) + 1 :].rpartition("/")
+        if name and (folder := folder_at(place)):
+            if nfc(name) != name:
+                folder.aliases[nfc(name)] = len(folder.names)
+            folder.names.append(name)
+            folder.sizes.append(size)
+            folder.stamps += stamp.encode()
+            folder.ends.append(len(folder.stamps))
+            folder.taken.append(False)
     return top
 
 
-def audio_by_stem(*folders: Folder) -> dict[str, File]:
-    """Where two files share a stem, one is a converted copy: the first is taken."""
-    found: dict[str, File] = {}
-    for folder in folders:
-        for file in folder.files(is_audio):
-            found.setdefault(nfc(stem(file.name)), file)
-    return found
-
-
-def _make_folder(top: Folder, place: str) -> Folder | None:
-    folder = top
-    for name in place.split("/") if place else ():
-        if name in _CLUTTER_FOLDERS:
-            return None
-        path, key = f"{folder.path}/{name}", nfc(name)
-        while key in folder.folders and folder.folders[key].path != path:
-            key += "/"  # twins that differ only in their Unicode form stay apart
-        if key not in folder.folders:
-            folder.folders[key] = Folder(path, f"{folder.place}{name}/")
-        folder = folder.folders[key]
-    return folder
+def lone_file(entry: Entry) -> File:
+    return next(build_tree(posixpath.dirname(entry.path), [entry]).files())

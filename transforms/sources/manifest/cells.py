@@ -5,149 +5,95 @@ after it, and with quoting off, a spreadsheet's cells break apart. Here a quote 
 it opens a cell and is properly closed without taking in another row. Any other quote is text.
 """
 
+import contextlib
 import csv
+import functools
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from soundshard.transforms.sources.lines import too_long
-from soundshard.transforms.sources.manifest.table import AUDIO_NAME
+from soundshard.transforms.sources.lines import Line, too_long
+from soundshard.transforms.sources.manifest.table import names_audio
 
 NO_DELIMITER = "\0"  # never occurs in text
-MAX_CELLS = 20_000  # more than a spreadsheet has; the rest of a row stays in one last cell
-_UP_TO_CLOSING_QUOTE = re.compile(r'(?:[^"]++|"")*+')
-_BACKSLASHED = re.compile(r'(?:[^"\\]++|\\.)*+')
-_SPACES = re.compile(" *")
+_MOST = 20_000  # cells, more than a spreadsheet has. The rest of a row stays in one last cell
+_INSIDE = r'(?:[^"]++|"")*+'
+_OPEN = re.compile(rf' *+"{_INSIDE}\Z')
+# With doubled quotes, where a last \" ends a cell such as "C:\"; with backslashed quotes; bare.
+_CELL = rf""" *+"({_INSIDE})"(?:(?<!\\")|(?=[^"]*\Z|[^"]*{{0}} *")) *(?={{0}}|\Z)"""
+_CELL += r"""| *+"((?:[^"\\]++|\\.)*+)" *(?={0}|\Z)|[^{0}]*"""
+_strict_csv = functools.partial(csv.reader, strict=True, skipinitialspace=True)
 
 
-@dataclass(frozen=True)
-class Dialect:
-    delimiter: str
-    width: int = 2
-    names_audio: bool = False  # a row can be told from prose by its file name
-    keeps_quotes: bool = False  # quotes that no CSV writer would have needed are part of the text
-
-
-def split_line(line: str, delimiter: str) -> list[str]:
-    """The stripped cells of one line, taken by itself."""
-    _, cells = next(iter(CellReader([(1, line)], Dialect(delimiter), "", 4 * len(line))))
-    return [cell.strip() for cell in cells]
-
-
+@dataclass
 class CellReader:
     """Gives each row's first line number and its cells, unstripped."""
 
-    def __init__(
-        self, lines: Iterable[tuple[int, str]], dialect: Dialect, name: str, row_bytes: int
-    ) -> None:
-        self._lines = iter(lines)
-        self._ahead: deque[tuple[int, str]] = deque()
-        self._dialect = dialect
-        self._name = name
-        self._row_bytes = row_bytes
+    lines: Iterator[Line]
+    delimiter: str
+    name: str = ""
+    row_bytes: int = 2**26
+    width: int = 2
+    names_audio: bool = False  # a row can be told from prose by its file name
+    keeps_quotes: bool = False  # quotes that no CSV writer would have needed are part of the text
+    _ahead: deque[Line] = field(default_factory=deque)
 
     def __iter__(self) -> Iterator[tuple[int, list[str]]]:
-        delimiter, ahead = self._dialect.delimiter, self._ahead
-        for number, line in self._lines:
-            if '"' in line:
-                yield number, self._cells(number, line)
-            else:
-                yield number, line.split(delimiter, MAX_CELLS)
-            while ahead:
-                number, line = ahead.popleft()
-                yield number, self._cells(number, line)
+        for number, line in self.lines:
+            is_plain = '"' not in line
+            cells = line.split(self.delimiter, _MOST) if is_plain else self._cells(number, line)
+            yield number, cells
+            while self._ahead:
+                yield self._ahead[0][0], self._cells(*self._ahead.popleft())
 
     def _cells(self, number: int, line: str) -> list[str]:
-        delimiter = self._dialect.delimiter
-        if 0 < len(line) < MAX_CELLS and not self._dialect.keeps_quotes and '\\"' not in line:
-            try:  # the same answer as below, sooner
-                reader = csv.reader(
-                    (line,), delimiter=delimiter, strict=True, skipinitialspace=True
-                )
-                return next(reader)
-            except (csv.Error, ValueError):
-                pass
-        cells: list[str] = []
-        start = size = 0
-        while start <= len(line):
-            if len(cells) == MAX_CELLS:
-                return [*cells, line[start:]]
-            if found := self._quoted(line, start):
-                cell, line, end = found
+        delimiter, cells, start, size = self.delimiter, list[str](), 0, 0
+        if 0 < len(line) < _MOST and not self.keeps_quotes and '\\"' not in line:
+            with contextlib.suppress(csv.Error, ValueError):
+                return next(_strict_csv([line], delimiter=delimiter))
+        pattern = re.compile(_CELL.format(re.escape(delimiter)))
+        while len(cells) < _MOST and start <= len(line) and (found := pattern.match(line, start)):
+            if _OPEN.match(line, start) and (closed := self._closed(line[start:], pattern)):
+                found, line = closed, closed.string
+            if found[2] is not None:
+                cell, start = found[2].replace('\\"', '"'), found.end() + 1
+            elif found[1] is None or (self.keeps_quotes and not re.search('["\n]', found[1])):
+                start += len(cell := found[0].partition(delimiter)[0]) + 1
             else:
-                end = line.find(delimiter, start)
-                end = len(line) if end < 0 else end
-                cell = line[start:end]
+                cell, start = found[1].replace('""', '"'), found.end() + 1
             cells.append(cell)
-            start = end + 1
-            size += len(cell.encode()) + 1
-            if size > self._row_bytes + 1:
-                raise too_long(self._name, number, self._row_bytes)
-        return cells
+            if (size := size + len(cell.encode()) + 1) > self.row_bytes + 1:
+                raise too_long(self.name, number, self.row_bytes)
+        return cells if start > len(line) else [*cells, line[start:]]
 
-    def _quoted(self, line: str, start: int) -> tuple[str, str, int] | None:
-        """If a quoted cell begins here: its text, and the line and place at which it ends."""
-        opening = _end_of(_SPACES, line, start)
-        if not line.startswith('"', opening):
-            return None
-        closing = _end_of(_UP_TO_CLOSING_QUOTE, line, opening + 1)
-        text = line[opening + 1 : closing]
-        end = self._cell_end(line, closing)
-        if end is not None and not self._is_escaped(line, closing):
-            if self._dialect.keeps_quotes and '"' not in text:
-                return None
-            return text.replace('""', '"'), line, end
-        if closing == len(line) and (continued := self._continued(text)):
-            return continued
-        closing = _end_of(_BACKSLASHED, line, opening + 1)
-        if (end := self._cell_end(line, closing)) is not None:
-            return line[opening + 1 : closing].replace('\\"', '"'), line, end
-        return None
-
-    def _is_escaped(self, line: str, quote: int) -> bool:
-        """Whether this is a `\\"` within a cell, rather than the end of one such as "C:\\"."""
-        if line[quote - 1] != "\\":
-            return False
-        following = line.find('"', quote + 1)
-        between = line[quote + 1 : following].rstrip(" ")
-        return following > 0 and not between.endswith(self._dialect.delimiter)
-
-    def _cell_end(self, line: str, closing: int) -> int | None:
-        if not line.startswith('"', closing):
-            return None
-        end = _end_of(_SPACES, line, closing + 1)
-        return end if end == len(line) or line[end] == self._dialect.delimiter else None
-
-    def _continued(self, first: str) -> tuple[str, str, int] | None:
-        """The rest of a cell that is still open where its line ends, unless the quote is lone."""
-        parts, size = [first], len(first)
-        taken: list[tuple[int, str]] = []
-        while size <= self._row_bytes:
-            following = self._ahead.popleft() if self._ahead else next(self._lines, None)
-            if following is None:
+    def _closed(self, cell: str, pattern: re.Pattern[str]) -> re.Match[str] | None:
+        """A cell that is still open where its line ends, unless its quote is a lone one."""
+        ahead, taken, size = self._ahead, list[Line](), len(cell)
+        while line := ahead.popleft() if ahead else next(self.lines, None):
+            taken.append(line)
+            size += len(line[1]) + 64  # a bound on the count of lines too
+            if size > self.row_bytes or '"' in line[1].replace('""', ""):
                 break
-            taken.append(following)
-            line = following[1]
-            closing = _end_of(_UP_TO_CLOSING_QUOTE, line, 0)
-            parts.append(line[:closing])
-            size += closing + 64  # a bound on the count of lines too
-            if closing < len(line):
-                end, text = self._cell_end(line, closing), "\n".join(parts)
-                if end is None or self._holds_a_row(text):
-                    break
-                return text.replace('""', '"'), line, end
-        self._ahead.extendleft(reversed(taken))
+        found = pattern.match("\n".join([cell, *(text for _, text in taken)]))
+        if found and found[1] and not self._holds_a_row(found[1]):
+            return found
+        ahead.extendleft(reversed(taken))
         return None
 
     def _holds_a_row(self, text: str) -> bool:
-        delimiter, width = self._dialect.delimiter, self._dialect.width
-        if not self._dialect.names_audio:
-            return text.count(delimiter) >= width - 1
-        pieces = text.replace(delimiter, "\n").split("\n")
-        return (delimiter in text or width == 1) and any(map(AUDIO_NAME.search, pieces))
+        if not self.names_audio:
+            return text.count(self.delimiter) >= self.width - 1
+        pieces = text.replace(self.delimiter, "\n").split("\n")
+        return (self.delimiter in text or self.width == 1) and names_audio(pieces)
 
 
-def _end_of(pattern: re.Pattern[str], line: str, start: int) -> int:
-    match = pattern.match(line, start)
-    return match.end() if match else start
+def split_line(line: str, delimiter: str) -> tuple[str, ...]:
+    """The cells of one line, taken by itself."""
+    return trimmed(next(iter(CellReader(iter([(1, line)]), delimiter, "", 4 * len(line))))[1])
+
+
+def trimmed(cells: Iterable[str]) -> tuple[str, ...]:
+    """Stripped, and without the empty cells at the end, but for the first."""
+    stripped = tuple(cell.strip() for cell in cells)
+    return stripped[: max((n for n, cell in enumerate(stripped, 1) if cell), default=1)]

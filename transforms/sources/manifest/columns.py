@@ -4,7 +4,7 @@ import functools
 import re
 import shlex
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,37 +13,27 @@ from soundshard.transforms.sources.corpus import SourceOptions
 from soundshard.transforms.sources.manifest.table import as_text
 from soundshard.transforms.sources.manifest.times import TIMES, unit_of
 
-# The first group of a role that has a column in the header wins. Two columns within one group are
-# ambiguous. The order of NeMo's keys is NeMo's. Names that only the cells can confirm: guesses.py.
-_ALIASES: dict[str, tuple[str, ...]] = {
-    "path": (
-        "path",
-        "audio_filename",
-        "audio_filepath",
-        "paths files file filepath audio_path audio_file wav_path wav_file wav_filename",
-        "filename filenames fname",
-        "audio wav",
-    ),
-    "id": ("id", "utt_id utterance_id clip_id audio_id uid"),
-    "label": ("label labels", "class classes class_name category tag tags"),
-    "text": (
-        "text",
-        "transcript transcription sentence",
-        "text_filepath",
-        "normalized_text normalised_text",
-    ),
-    "speaker": ("speaker", "speaker_id spk spk_id client_id", "speaker_name"),
-    "split": ("split", "subset partition"),
-    "channel": ("channel",),
-    "offset": ("offset", "start start_time begin", "offset_ms start_ms start_time_ms"),
-    "duration": ("duration", "duration_ms", "length"),
-    "end": ("end", "end_time stop", "end_ms end_time_ms"),
-    "label_id": (),
-    "rows": (),  # not a column: the key of a JSON row under which the real rows are listed
+# A role's names in groups, of which the first that the header has wins. Two columns in one group
+# are ambiguous. The order of NeMo's keys is NeMo's. Names that the cells must confirm: guesses.py.
+_ALIASES = {
+    "path": "path > audio_filename > audio_filepath > paths files file filepath audio_path "
+    "audio_file wav_path wav_file wav_filename > filename filenames fname > audio wav",
+    "id": "id > utt_id utterance_id clip_id audio_id uid",
+    "label": "label labels > class classes class_name category tag tags",
+    "text": "text > transcript transcription sentence > text_filepath > normalized_text "
+    "normalised_text",
+    "speaker": "speaker > speaker_id spk spk_id client_id > speaker_name",
+    "split": "split > subset partition",
+    "channel": "channel",
+    "offset": "offset > start start_time begin > offset_ms start_ms start_time_ms",
+    "duration": "duration > duration_ms > length",
+    "end": "end > end_time stop > end_ms end_time_ms",
+    "label_id": "",
+    "rows": "",  # not a column: the key of a JSON row under which the real rows are listed
 }
 ROLES = tuple(_ALIASES)
 _SECONDS = re.compile(r"(?<=\w)[\W_]{1,3}(in )?(s|secs?|seconds)\W?$")
-_FIELD = re.compile(r"\{([^{}]+)\}")
+FIELD = re.compile(r"\{([^{}]+)\}")
 _NAMES_SHOWN = 12
 
 Field = tuple[int, list[str]]  # a column, and the keys that lead into its cell
@@ -56,14 +46,11 @@ def column_key(name: str) -> str:
     return "".join(filter(str.isalnum, folded)) or folded
 
 
-_GROUPS = {
-    role: [{column_key(alias) for alias in group.split()} for group in groups]
-    for role, groups in _ALIASES.items()
-}
+_GROUPS = {r: [set(map(column_key, g.split())) for g in s.split(">")] for r, s in _ALIASES.items()}
 _ROLE_OF = {key: role for role, groups in _GROUPS.items() for group in groups for key in group}
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Columns:
     """Positions in one header."""
 
@@ -71,32 +58,29 @@ class Columns:
     templates: dict[str, list[str | Field]]  # roles whose cell is made from others
     names: dict[str, str]  # of both kinds
     wanted: dict[str, int | None]
-    text_is_a_file: bool
+    used: set[int]  # by the roles
     units: dict[str, str]
+    text_is_a_file: bool
+    absent: list[tuple[str, str]]  # the columns that were asked for in vain, and by what
 
     def cells(self, values: Sequence[Any]) -> dict[str, Any]:
-        cells = {role: values[index] for role, index in self.roles.items()}
+        cells = {}
+        for role, index in self.roles.items():  # a comprehension would cost each row a call
+            cells[role] = values[index]
         for role, parts in self.templates.items():
-            found = [p if isinstance(p, str) else _inside(values[p[0]], p[1]) for p in parts]
-            texts = (
-                as_text(part).strip() if part is not p else p
-                for part, p in zip(found, parts, strict=True)
-            )
-            cells[role] = found[0] if len(found) == 1 else "".join(texts)
+            found = [_inside(values, part) for part in parts]
+            cells[role] = "".join(map(as_text, found)) if found[1:] else found[0]
         return cells
 
-    def used(self) -> set[int]:
-        fields = (p[0] for parts in self.templates.values() for p in parts if isinstance(p, tuple))
-        return {*self.roles.values(), *fields}
 
-
-def _inside(cell: Any, keys: Sequence[str]) -> Any:
-    for key in keys:
-        if isinstance(cell, list) and key.isdecimal():
-            cell = cell[int(key)] if int(key) < len(cell) else None
-        else:
-            cell = cell.get(key) if isinstance(cell, dict) else None
-    return cell
+def _inside(values: Sequence[Any], part: str | Field) -> Any:
+    if isinstance(part, str):
+        return part
+    cell = values[part[0]]
+    for key in part[1]:
+        cell = {str(n): item for n, item in enumerate(cell)} if isinstance(cell, list) else cell
+        cell = cell.get(key) if isinstance(cell, dict) else None
+    return cell.strip() if type(cell) is str else cell
 
 
 def chosen_columns(options: SourceOptions) -> dict[str, str]:
@@ -114,97 +98,72 @@ def chosen_columns(options: SourceOptions) -> dict[str, str]:
     return chosen
 
 
-def roles_named(cells: Sequence[str], options: SourceOptions) -> set[str]:
+def roles_named(cells: Iterable[str], chosen: Mapping[str, str] = {}) -> set[str]:
     """The roles that a line would give if it were the header."""
-    chosen = {
+    own = {
         column_key(spelling): role
-        for role, name in sorted(chosen_columns(options).items(), key=lambda it: it[0] == "path")
-        for field in (name, *_FIELD.findall(name))
-        for spelling in (field, field.partition(".")[0])
-        if spelling
+        for role, name in sorted(chosen.items(), key=lambda it: it[0] == "path")
+        for field in (name, *FIELD.findall(name))
+        for spelling in filter(None, (field, field.partition(".")[0]))
     }
     keys = [column_key(cell) for cell in cells if len(cell) < 200]
-    return {role for key in keys if (role := chosen.get(key) or _ROLE_OF.get(key))}
+    return {role for key in keys if (role := own.get(key) or _ROLE_OF.get(key))}
 
 
 def assign(header: Sequence[str], options: SourceOptions, name: str) -> Columns:
-    """Refuses only what is ambiguous. `require` refuses what is absent."""
-    chosen = chosen_columns(options)
-    roles, templates = {}, {}
-    for role, column in chosen.items():
-        if not column or role == "rows":
-            continue
-        if (column in header or "{" not in column) and (
-            (index := position(column, header, name)) is not None
-        ):
-            roles[role] = index
-        elif parts := _template(column, header, name):
+    """Refuses only what is ambiguous: a row of JSON may lack a key that others have."""
+    chosen, roles, templates = chosen_columns(options), {}, {}
+    wanted = {column: position(column, header, name) for column in options.wanted_columns}
+    absent = [(column, "output.keep_columns") for column, i in wanted.items() if i is None]
+    for role, column in ((r, c) for r, c in chosen.items() if c and r != "rows"):
+        is_name = column in header or "{" not in column
+        pieces = ["", column, ""] if is_name else FIELD.split(column)
+        fields = {piece: _field(piece, header, name) for piece in pieces[1::2]}
+        parts = [p for n, piece in enumerate(pieces) if (p := fields[piece] if n % 2 else piece)]
+        if None in fields.values():
+            absent += [(piece, f"--column {role}") for piece in fields if not fields[piece]]
+        elif is_name and isinstance(parts[0], tuple) and not parts[0][1]:
+            roles[role] = parts[0][0]
+        else:  # what follows a time is its unit
             templates[role] = parts[:1] if role in TIMES and isinstance(parts[0], tuple) else parts
     keys = [None if i in roles.values() else column_key(cell) for i, cell in enumerate(header)]
-    for role, groups in _GROUPS.items():
-        for group in () if role in chosen else groups:
-            found = [index for index, key in enumerate(keys) if key in group]
-            if len(found) > 1:
-                raise ambiguity(name, role, header, found)
-            if found:
-                roles[role] = found[0]
-                break
+    for role in (role for role in ROLES if role not in chosen):
+        groups = ([i for i, key in enumerate(keys) if key in group] for group in _GROUPS[role])
+        found = next(filter(None, groups), [])
+        if found[1:]:
+            raise SoundshardError(
+                f"{name}: {shown([header[i] for i in found])} could each be the {role}. Choose by "
+                f"name or number: {' or '.join(flags(**{role: i + 1}) for i in found[:3])}."
+            )
+        if found:
+            roles[role] = found[0]
     names = {role: header[i] for role, i in roles.items()} | {r: chosen[r] for r in templates}
-    return Columns(
-        roles=roles,
-        templates=templates,
-        names=names,
-        wanted={column: position(column, header, name) for column in options.wanted_columns},
-        text_is_a_file=column_key(names.get("text", "")) == "textfilepath",
-        units={role: unit for role in TIMES if (unit := unit_of(names.get(role, "")))},
-    )
+    used = {p[0] for parts in templates.values() for p in parts if isinstance(p, tuple)}
+    used.update(roles.values())
+    units = {role: unit for role in TIMES if (unit := unit_of(names.get(role, "")))}
+    is_a_file = column_key(names.get("text", "")) == "textfilepath"
+    return Columns(roles, templates, names, wanted, used, units, is_a_file, absent)
 
 
-def _template(text: str, header: Sequence[str], name: str) -> list[str | Field]:
-    """`fold{fold}/{file}` or `recording.path`, in parts. Nothing if a column is absent."""
-    parts: list[str | Field] = []
-    for number, part in enumerate(_FIELD.split(text if "{" in text else f"{{{text}}}")):
-        if number % 2:
-            column, *keys = [part] if part in header else part.split(".")
-            if (index := position(column, header, name)) is None:
-                return []
-            parts.append((index, keys))
-        elif part:
-            parts.append(part)
-    return parts
+def _field(text: str, header: Sequence[str], name: str) -> Field | None:
+    """A column, or a way into one, such as `recording.path`."""
+    for column, *keys in [text], text.split("."):
+        if (index := position(column, header, name)) is not None:
+            return index, keys
+    return None
 
 
-def require(columns: Columns, header: Sequence[str], options: SourceOptions, name: str) -> None:
-    absent = [
-        (field, f"--column {role}")
-        for role, column in chosen_columns(options).items()
-        if column and role != "rows" and role not in columns.names
-        for field in _FIELD.findall(column) or [column]
-        if not _template(field, header, name)
-    ] + [(column, "output.keep_columns") for column, i in columns.wanted.items() if i is None]
-    if absent:
-        lacks = (
-            f"{name} has no column {quoted(c)} for {use}.{closest(c, header)}" for c, use in absent
+def position(column: str, header: Sequence[str], name: str) -> int | None:
+    """By exact name, else by loose name, else by number from 1."""
+    found = [i for i, cell in enumerate(header) if cell == column]
+    found = found or [i for i, cell in enumerate(header) if column_key(cell) == column_key(column)]
+    if len(found) > 1:
+        raise SoundshardError(
+            f"{name}: columns {found[0] + 1} and {found[1] + 1} are both called {quoted(column)}. "
+            "Rename one, or give its number to --column."
         )
-        raise UsageError(f"{' '.join(lacks)} It has {shown(header)}.")
-
-
-def describe(columns: Columns, header: Sequence[str], name: str) -> list[str]:
-    """Notes on the columns that were taken under another name, and on those that were not."""
-    renamed = [
-        f"{quoted(column)} as {role}"
-        for role, column in columns.names.items()
-        if column_key(column) not in (role, f"{role}s")
-    ]
-    used = {*columns.used(), *columns.wanted.values()}
-    unused = [cell for index, cell in enumerate(header) if cell and index not in used]
-    notes = [f"{name}: read {', '.join(renamed)}."] if renamed else []
-    if unused:
-        notes.append(
-            f"{name}: not used: {shown(unused)}. "
-            "--column ROLE=NAME gives a column a role, and output.keep_columns stores it."
-        )
-    return notes
+    is_number = column.isdecimal() and len(column) < 9 and 1 <= int(column) <= len(header)
+    return found[0] if found else int(column) - 1 if is_number else None
 
 
 def shown(names: Sequence[str]) -> str:
@@ -216,27 +175,3 @@ def flags(**columns: object) -> str:
     """--column flags, ready to be pasted into a shell."""
     pairs = (shlex.quote(f"{role}={column}") for role, column in columns.items())
     return printable(" ".join(f"--column {pair}" for pair in pairs))
-
-
-def position(column: str, header: Sequence[str], name: str) -> int | None:
-    """By exact name, else by loose name, else by number from 1."""
-    found = [i for i, cell in enumerate(header) if cell == column] or [
-        i for i, cell in enumerate(header) if column_key(cell) == column_key(column)
-    ]
-    if len(found) > 1:
-        raise SoundshardError(
-            f"{name}: columns {found[0] + 1} and {found[1] + 1} are both called {quoted(column)}. "
-            "Rename one, or give its number to --column."
-        )
-    if found:
-        return found[0]
-    is_number = column.isdecimal() and len(column) < 9 and 1 <= int(column) <= len(header)
-    return int(column) - 1 if is_number else None
-
-
-def ambiguity(name: str, role: str, header: Sequence[str], found: list[int]) -> SoundshardError:
-    first, second = found[:2]
-    return SoundshardError(
-        f"{name}: both {quoted(header[first])} and {quoted(header[second])} could be the {role}. "
-        f"Choose by name or number: --column {role}={first + 1} or --column {role}={second + 1}."
-    )

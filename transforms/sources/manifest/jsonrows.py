@@ -4,47 +4,33 @@ import functools
 import itertools
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from soundshard.configs.errors import SoundshardError, UsageError, quoted
-from soundshard.transforms.sources.corpus import SourceOptions
-from soundshard.transforms.sources.lines import split_lines, too_long
+from soundshard.configs.errors import UsageError, quoted
+from soundshard.transforms.sources.lines import Line, split_lines, too_long
 from soundshard.transforms.sources.manifest.columns import chosen_columns, roles_named
 from soundshard.transforms.sources.manifest.table import (
-    AUDIO_NAME,
     SPLIT_WORDS,
-    Record,
+    Number,
+    RawRow,
     Table,
     as_text,
-    take_sample,
+    names_audio,
 )
 from soundshard.transforms.sources.manifest.times import time_role
 
-_COMMENTS = r"\s*+(?:(?:#|//).*+\s*+)*+"
-_JSON_START = re.compile(_COMMENTS + r"""(?:\{\s*+["'}]|(\[)\s*+[{"\[\]])""")
-_BETWEEN_VALUES = re.compile(r"[\s,]*+")
-_OBJECT_AHEAD = re.compile(r"\[\s*+\{")
-_MAX_DEPTH = 8
+_GAP = re.compile(r"(?:[\s,:]++|(?:#|//).*+\n)*+")  # comments and stray commas too
+JSON_START = re.compile(r"""\s*+(?:(?:#|//).*+\s*+)*+(?:\{\s*+["'}]|\[\s*+[{"\[\]])""")
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
-
-
-class Number(str):
-    """A number as it was written, so that an id such as 1.10 stays itself."""
-
-    __slots__ = ()
-
-
-class _RepeatedKeyError(ValueError):
-    pass
+_MAX_DEPTH = 8
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    entries = dict(pairs)
-    if len(entries) < len(pairs):
-        keys = sorted(key for key, _ in pairs)
-        repeated = next(key for key, following in itertools.pairwise(keys) if key == following)
-        raise _RepeatedKeyError(f"The key {quoted(repeated)} is given twice. Keep one.")
+    if len(entries := dict(pairs)) < len(pairs):
+        ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f"the key {quoted(key)} is given twice")
     return entries
 
 
@@ -57,282 +43,211 @@ _decode = json.JSONDecoder(
 ).raw_decode
 
 
-def is_json(start: str) -> bool:
-    return _JSON_START.match(start) is not None
+def read_json(table: Table, start: str, blocks: Iterator[str]) -> Table:
+    """`start` is the first of the blocks."""
+    stream, start = _Stream(table, blocks), _GAP.sub("", start, count=1)
+    lines = [line.strip(" \t,") for line in start.split("\n", 200)[:200]]
+    table.kind, table.records = "json", stream.values()
+    if stream.wraps_the_rows(start):
+        table.records = stream.rows_within("", 0)
+    elif start[0] == "{" != lines[0] and any(line[:1] + line[-1:] == "{}" for line in lines):
+        table.kind = "jsonl"
+        table.records = _line_records(split_lines(blocks, table.name, table.options))
+    sample = table.sample()
+    if key := stream.chosen.get("rows", _key_of_segments(sample, stream.chosen)):
+        if key not in table.header:
+            raise UsageError(f"{table.name} has no key {quoted(key)} for --column rows.")
+        table.note(f"the rows are the {quoted(key)}. --column rows= takes whole files.")
+        table.header, table.records = (), _segments(table.records, key)
+        sample = table.sample()
+    if not table.header:
+        raise table.error(sample[0].problem, sample[0].line) if sample else table.error("no rows.")
+    return table
 
 
-def read_json(
-    start: str, rest: Iterator[str], name: str, options: SourceOptions, warnings: list[str]
-) -> Table:
-    blocks = itertools.chain([start], rest)
-    opening = _JSON_START.match(start)
-    stream = _Stream(blocks, name, options, warnings)
-    if _wraps_the_rows(start, options):
-        kind, records = "json", stream.members()
-    elif _has_an_object_a_line(start) and not (opening and opening[1]):
-        kind, records = "jsonl", _line_records(split_lines(blocks, name, options))
-    else:
-        kind, records = "json", stream.records()
-    sample, notes = take_sample(records), []
-    if key := chosen_columns(options).get("rows", _key_of_segments(sample, options)):
-        if not any(key in record.names for record in sample):
-            raise UsageError(f"{name} has no key {quoted(key)} for --column rows.")
-        notes.append(f"{name}: the rows are the {quoted(key)}. --column rows= takes whole files.")
-        records = _segments(itertools.chain(sample, records), key)
-        sample = take_sample(records)
-    header = tuple(dict.fromkeys(key for record in sample for key in record.names))
-    if not header:
-        cause = f":{sample[0].line}: {sample[0].problem}" if sample else " has no rows."
-        raise SoundshardError(name + cause)
-    records = itertools.chain(sample, records)
-    return Table(kind=kind, header=header, records=records, notes=notes, warnings=warnings)
+def _is_cut(error: Exception) -> bool:
+    """What the end of a block cuts short fails at that end, or else is a string."""
+    is_at_end = isinstance(error, json.JSONDecodeError) and error.pos > len(error.doc) - 16
+    return is_at_end or str(error).startswith("Unterminated")
 
 
-def _is_row(value: Any, options: SourceOptions) -> bool:
-    return type(value) is dict and (
-        "path" in roles_named(list(value), options)
-        or any(type(cell) is str and AUDIO_NAME.search(cell) for cell in value.values())
-    )
-
-
-def _wraps_the_rows(start: str, options: SourceOptions) -> bool:
-    """Whether the file is one object with the rows inside, in lists or under their ids."""
-    text = re.sub(f"^{_COMMENTS}", "", start)
-    try:
-        value, end = _decode(text)
-    except json.JSONDecodeError as error:  # longer than a block, as no row is
-        is_cut = error.pos > len(text) - 16 or error.msg.startswith("Unterminated")
-        return text[0] == "{" and is_cut and len(text) > 2**15 and text.count("{") > 2
-    except (ValueError, RecursionError):
-        return False
-    if type(value) is not dict or text[end:].strip():
-        return False
-    cells = list(value.values())
-    if all(type(cell) is dict for cell in cells):  # but {"audio": {"path": …}} is one row
-        return "path" not in roles_named(list(value), options)
-    if any(type(cell) is str and AUDIO_NAME.search(cell) for cell in cells):
-        return False
-    groups = [
-        cell if type(cell) is list else cell.values()
-        for cell in cells
-        if type(cell) in (list, dict)
-    ]
-    return any(_is_row(item, options) for group in groups for item in group)
-
-
-def _key_of_segments(sample: list[Record], options: SourceOptions) -> str:
+def _key_of_segments(sample: list[RawRow], chosen: dict[str, str]) -> str:
     """A recording that has no text or label of its own may list timed segments that have."""
     for record in sample[:20]:
-        if roles_named(record.names, options) & {"path", "text", "label"} != {"path"}:
-            return ""
-        for key, cell in zip(record.names, record.cells, strict=True):
-            is_list = type(cell) is list and cell and type(cell[0]) is dict
-            if is_list and "offset" in map(time_role, cell[0]):
+        if roles_named(record.names, chosen) & {"path", "text", "label"} != {"path"}:
+            break
+        for key, cell in record.named.items():
+            first = cell[0] if type(cell) is list and cell else None
+            if type(first) is dict and "offset" in map(time_role, first):
                 return key
     return ""
 
 
-def _segments(records: Iterator[Record], key: str) -> Iterator[Record]:
+def _segments(records: Iterator[RawRow], key: str) -> Iterator[RawRow]:
     """Each inherits its recording's cells, but for the id and the times."""
     for record in records:
-        outer = dict(zip(record.names, record.cells, strict=True))
-        inner = outer.pop(key, None)
+        inner = (outer := record.named).pop(key, None)
         shifts = [as_text(outer[name]).strip("0.") for name in outer if time_role(name) == "offset"]
         if type(inner) is not list or any(type(item) is not dict for item in inner) or any(shifts):
             problem = f"{quoted(key)} should list objects, with times from the start of the file."
-            yield Record(record.line, (), (), record.problem or problem)
+            yield RawRow(record.line, (), (), record.problem or problem)
             continue
-        outer = {n: cell for n, cell in outer.items() if not time_role(n) and not _is_id(n)}
+        outer = {n: c for n, c in outer.items() if not time_role(n) and roles_named([n]) != {"id"}}
         for item in inner:
             # Whisper and its like number the segments of each recording from 0.
             cells = outer | {n: c for n, c in item.items() if n != "id" or type(c) is not Number}
-            yield Record(record.line, tuple(cells), list(cells.values()))
+            yield RawRow(record.line, tuple(cells), list(cells.values()))
 
 
-@functools.lru_cache(maxsize=256)
-def _is_id(name: str) -> bool:
-    return "id" in roles_named([name], SourceOptions())
-
-
-def _has_an_object_a_line(start: str) -> bool:
-    lines = [line for line in start.split("\n", 200)[:200] if line.strip()]
-    if lines[0].strip() == "{":
-        return False
-    return any(
-        line.lstrip().startswith("{") and line.rstrip(" \t,").endswith("}") for line in lines
-    )
-
-
-def _line_records(lines: Iterator[tuple[int, str]]) -> Iterator[Record]:
+def _line_records(lines: Iterator[Line]) -> Iterator[RawRow]:
     for number, line in lines:
-        line = line.strip()
-        if not line or line.startswith(("#", "//")):
-            continue
-        try:
-            value, end = _decode(line)
-            if end < len(line) and line[end:] != ",":
-                raise json.JSONDecodeError("More follows the object", line, end)
-        except (ValueError, RecursionError) as error:
-            yield Record(number, (), (), _fault(error))
-        else:
-            yield _record(number, value, line)
+        if (line := line.strip()) and not line.startswith(("#", "//")):
+            try:
+                value, end = _decode(line)
+                if end < len(line) and line[end:] != ",":
+                    raise ValueError("more follows the object")
+                yield _record(number, value, line)
+            except (ValueError, RecursionError) as error:
+                yield RawRow(number, (), (), _fault(error))
 
 
-def _record(line: int, value: Any, source: str) -> Record:
+def _record(line: int, value: Any, source: str, /, **inherited: str) -> RawRow:
     if "\\u" in source and _SURROGATE.search(source):
         try:
             as_text([value])
         except (UnicodeError, RecursionError):
-            return Record(line, (), (), "A \\u escape is half of a character. Mend or remove it.")
+            return RawRow(line, (), (), "A \\u escape is half of a character. Mend or remove it.")
     if type(value) is dict:
-        return Record(line, tuple(value), list(value.values()))
+        value = {k: v for k, v in inherited.items() if v} | value if inherited else value
+        return RawRow(line, tuple(value), list(value.values()))
     if type(value) is str:
-        return Record(line, ("path",), [value])
-    return Record(line, (), (), 'The row should be an object, such as {"path": "a.wav"}.')
-
-
-def _with(value: Any, key: str, cell: str) -> Any:
-    return {key: cell} | value if cell and type(value) is dict else value
+        return RawRow(line, ("path",), [value])
+    return RawRow(line, (), (), 'The row should be an object, such as {"path": "a.wav"}.')
 
 
 def _fault(error: Exception) -> str:
-    if isinstance(error, json.JSONDecodeError):
-        return f"This is not valid JSON ({error.msg.removesuffix(' at')}). Mend or remove the row."
-    return str(error) if isinstance(error, _RepeatedKeyError) else "The row is nested too deeply."
+    cause = getattr(error, "msg", str(error)).removesuffix(" at")
+    cause = "it is nested too deeply" if isinstance(error, RecursionError) else cause
+    return f"This is not valid JSON ({cause}). Mend or remove the row."
 
 
 class _Stream:
-    """The members of an array, or objects that follow one another, however they are laid out.
+    """Walks through arrays and objects of any size, and hands their rows to the json module.
 
     After a mistake there is no telling where the next row begins, so a mistake ends the reading.
     """
 
-    def __init__(
-        self, blocks: Iterator[str], name: str, options: SourceOptions, warnings: list[str]
-    ) -> None:
-        self._blocks, self._name, self._options, self._warnings = blocks, name, options, warnings
-        self._row_bytes = options.limits.line_bytes
-        self._text = ""
-        self._position = 0
-        self._line = 1
+    def __init__(self, table: Table, blocks: Iterator[str]) -> None:
+        self._table, self._blocks = table, itertools.chain(blocks, "\n")
+        self.chosen, self._limit = chosen_columns(table.options), table.options.limits.line_bytes
+        self._text, self._position, self._line = "", 0, 1
 
-    def records(self) -> Iterator[Record]:
-        in_array = False
-        while character := self._next_character():
-            if character == ("]" if in_array else "["):
-                in_array = not in_array
-                self._position += 1
-            else:
-                yield _record(self._line, *self._next_value())
-        if in_array:
-            raise SoundshardError(
-                f"{self._name}:{self._line}: the array has no closing ]. Is the file cut off?"
-            )
+    def values(self) -> Iterator[RawRow]:
+        """The members of an array, or objects that follow one another."""
+        while character := self._peek():
+            for _ in self._members("]") if character == "[" else [""]:
+                yield _record(*self._value())
 
-    def members(self, split: str = "", depth: int = 0) -> Iterator[Record]:
-        """The rows within the object that begins here. A key such as "train" gives their split."""
-        self._skip("{")
+    def wraps_the_rows(self, text: str) -> bool:
+        """Whether the file is one object with the rows inside, in lists or under their ids."""
+        try:
+            value, end = _decode(text)
+        except (ValueError, RecursionError) as error:  # longer than a block, as no row is
+            return text[0] == "{" and _is_cut(error) and len(text) > 2**15 and text.count("{") > 2
+        if type(value) is not dict or text[end:].strip() or names_audio(value.values()):
+            return False
+        objects = [cell.values() for cell in value.values() if type(cell) is dict]
+        if len(objects) == len(value):  # but {"audio": {"path": …}} is one row
+            return not self._is_row(value)
+        lists = (cell for cell in value.values() if type(cell) is list)
+        return any(map(self._is_row, itertools.chain(*objects, *lists)))
+
+    def rows_within(self, split: str, depth: int) -> Iterator[RawRow]:
+        """The rows in the object that begins here. A key such as "train" gives their split."""
         has_rows, doubtful = False, []
-        while self._next_character() != "}":
-            key = as_text(self._next_value()[0])
-            self._skip(":")
-            character, line = self._next_character(), self._line
+        for key in self._members("}"):
             named = key if re.fullmatch(f"({SPLIT_WORDS})([-_].+)?", key, re.I) else split
             if len(self._text) - self._position < 2**16:
                 self._read_more()
-            if _OBJECT_AHEAD.match(self._text, self._position):
+            if re.match(r"\[\s*+\{", self._text[self._position : self._position + 256]):
                 yield from self._listed(key, named)
-            elif character != "{":
-                self._next_value()
-            elif has_rows or not self._holds_rows(key) or depth == _MAX_DEPTH:
-                value, source = self._next_value()
-                is_row = bool(AUDIO_NAME.search(key)) or _is_row(value, self._options)
-                role = "id" if _is_row(value, self._options) or not is_row else "path"
-                doubtful.append(
-                    _record(line, _with(_with(value, role, key), "split", split), source)
-                )
-                if has_rows := has_rows or is_row:
+            elif self._peek() != "{":
+                self._value()
+            elif has_rows or depth == _MAX_DEPTH or names_audio([key]) or not self._holds_rows():
+                line, value, source = self._value()
+                role = "path" if names_audio([key]) and not self._is_row(value) else "id"
+                doubtful.append(_record(line, value, source, split=split, **{role: key}))
+                if has_rows := has_rows or role == "path" or self._is_row(value):
                     yield from doubtful
                     doubtful.clear()
             else:
-                yield from self.members(named, depth + 1)
-        self._skip("}")
-        if depth == 0 and self._next_character():
-            raise SoundshardError(f"{self._name}:{self._line}: more follows the object. Remove it.")
+                yield from self.rows_within(named, depth + 1)
+        if depth == 0 and self._peek():
+            raise self._table.error("more follows the object. Remove it.", self._line)
 
-    def _holds_rows(self, key: str) -> bool:
+    def _is_row(self, value: Any) -> bool:
+        cells = value if type(value) is dict else {}
+        return names_audio(cells.values()) or "path" in roles_named(cells, self.chosen)
+
+    def _holds_rows(self) -> bool:
         try:
             value = _decode(self._text, self._position)[0]
         except (ValueError, RecursionError):  # longer than any row
             return True
-        is_nested = any(type(cell) in (dict, list) for cell in value.values())
-        return is_nested and not _is_row(value, self._options) and not AUDIO_NAME.search(key)
+        return not self._is_row(value) and any(type(c) in (dict, list) for c in value.values())
 
-    def _listed(self, key: str, split: str) -> Iterator[Record]:
-        self._skip("[")
-        are_rows = None
-        while self._next_character() != "]":
-            line, (value, source) = self._line, self._next_value()
-            are_rows = _is_row(value, self._options) if are_rows is None else are_rows
-            if are_rows:
-                yield _record(line, _with(value, "split", split), source)
-        self._skip("]")
-        if not are_rows:
-            self._warnings.append(f"{self._name}: {quoted(key)} names no audio, and is not used.")
+    def _listed(self, key: str, split: str) -> Iterator[RawRow]:
+        values = (self._value() for _ in self._members("]"))
+        if self._is_row((first := next(values))[1]):
+            yield from (_record(*value, split=split) for value in itertools.chain([first], values))
+        else:
+            count = 1 + sum(1 for _ in values)
+            self._table.warn(f"{quoted(key)} names no audio, and is not used (entries: {count:,}).")
 
-    def _skip(self, character: str) -> None:
-        if self._next_character() != character:
-            raise SoundshardError(f"{self._name}:{self._line}: {character} is missing here.")
+    def _members(self, closing: str) -> Iterator[str]:
+        """Stops before each value of the array or object that begins here, and gives its key."""
+        self._peek()
+        self._position += 1
+        while (character := self._peek()) != closing:
+            if not character:
+                raise self._table.error(f"{closing} is missing. Is the file cut off?", self._line)
+            key = as_text(self._value()[1]) if closing == "}" else ""
+            self._peek()
+            yield key
         self._position += 1
 
-    def _next_character(self) -> str:
-        while True:
-            gap = _BETWEEN_VALUES.match(self._text, self._position)
-            self._advance(gap.end() if gap else self._position)
+    def _peek(self) -> str:
+        """Move on to the next character that matters."""
+        while gap := _GAP.match(self._text, self._position):
+            self._line, self._position = self._line + gap[0].count("\n"), gap.end()
             character = self._text[self._position : self._position + 1]
-            if character in ("#", "/"):
-                self._skip_comment()
-            elif character or not self._read_more():
-                return character
+            if character not in ("", "#", "/") or not self._read_more():
+                break
+        return character
 
-    def _skip_comment(self) -> None:
-        while (end := self._text.find("\n", self._position)) < 0 and self._read_more():
-            pass
-        self._advance(len(self._text) if end < 0 else end)
-
-    def _next_value(self) -> tuple[Any, str]:
-        while True:
-            try:
-                value, end = _decode(self._text, self._position)
-            except json.JSONDecodeError as error:
-                line = self._line + self._text.count("\n", self._position, error.pos)
-                # What the end of a block cuts short fails at that end, or else is a string.
-                is_cut = error.pos > len(self._text) - 16 or error.msg.startswith("Unterminated")
-                if not (is_cut and self._read_more()):
-                    raise SoundshardError(f"{self._name}:{line}: {_fault(error)}") from None
-            except (ValueError, RecursionError) as error:
-                raise SoundshardError(f"{self._name}:{self._line}: {_fault(error)}") from None
-            else:
-                source = self._text[self._position : end]
-                if len(source.encode()) > self._row_bytes:
-                    raise too_long(self._name, self._line, self._row_bytes)
-                self._advance(end)
-                return value, source
-
-    def _advance(self, position: int) -> None:
-        self._line += self._text.count("\n", self._position, position)
-        self._position = position
+    def _value(self) -> tuple[int, Any, str]:
+        """The next value's line, the value, and its text."""
+        line = self._line
+        try:
+            value, end = _decode(self._text, self._position)
+        except (ValueError, RecursionError) as error:
+            line += self._text.count("\n", self._position, getattr(error, "pos", 0))
+            if not (_is_cut(error) and self._read_more()):
+                raise self._table.error(_fault(error), line) from None
+        else:
+            if len((source := self._text[self._position : end]).encode()) > self._limit:
+                raise too_long(self._table.name, line, self._limit)
+            self._line, self._position = line + source.count("\n"), end
+            return line, value, source
+        return self._value()
 
     def _read_more(self) -> bool:
         """At least double what is held, so that a long row is parsed only a few times."""
-        parts = [self._text[self._position :]]
-        held, added = len(parts[0]), 0
-        if held > self._row_bytes:
-            raise too_long(self._name, self._line, self._row_bytes)
+        text = self._text[self._position :]
+        if (held := len(text)) > self._limit:
+            raise too_long(self._table.name, self._line, self._limit)
         for block in self._blocks:
-            parts.append(block)
-            added += len(block)
-            if added > min(held, self._row_bytes - held):
+            if len(text := text + block) > min(2 * held, self._limit):
                 break
-        self._text, self._position = "".join(parts), 0
-        return added > 0
+        self._text, self._position = text, 0
+        return len(text) > held

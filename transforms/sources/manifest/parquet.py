@@ -1,10 +1,7 @@
 """Parquet manifests, a batch at a time and only the columns that are used."""
 
 import contextlib
-import gzip
-import shutil
 import tempfile
-import zlib
 from collections.abc import Iterator
 from typing import IO, Any
 
@@ -13,72 +10,61 @@ import pyarrow.parquet as pq
 
 from soundshard.configs.errors import SoundshardError, printable
 from soundshard.transforms import storage
-from soundshard.transforms.sources.corpus import SourceOptions
-from soundshard.transforms.sources.lines import too_long
+from soundshard.transforms.sources.lines import file_name, read_blocks, too_long
 from soundshard.transforms.sources.manifest.columns import assign
 from soundshard.transforms.sources.manifest.guesses import may_matter
-from soundshard.transforms.sources.manifest.table import Record, Table
+from soundshard.transforms.sources.manifest.table import RawRow, Table
+from soundshard.transforms.sources.manifest.times import TIMES, time_hint
 
 _BATCH_ROWS = 4096
-_FAULTS = (pa.ArrowException, OSError, ValueError, KeyError, OverflowError, EOFError, zlib.error)
 
 
-def read_parquet(path: str, name: str, options: SourceOptions, notes: list[str]) -> Table:
-    with _opened(path, name) as file:
+def read_parquet(table: Table, path: str) -> Table:
+    with open_parquet(path) as file:
         schema = file.schema_arrow
-    header = tuple(schema.names)
-    columns = assign(header, options, name)
-    used = {i for i in (*columns.used(), *columns.wanted.values()) if i is not None}
-    wanted = {header[index] for index in used}
-    is_half = len(columns.names.keys() & {"offset", "duration", "end"}) == 1
-    for field in schema:  # what the check for leftovers needs to see
+    table.kind, table.header = "parquet", tuple(schema.names)
+    columns = assign(table.header, table.options, table.name)
+    has_times = columns.names.keys() & set(TIMES) or any(map(time_hint, table.header))
+    wanted = {}
+    for index, field in enumerate(schema):
         is_number = pa.types.is_integer(field.type) or pa.types.is_floating(field.type)
         is_plain = is_number or field.type in (pa.string(), pa.large_string())
-        if (is_number and is_half) or (is_plain and may_matter(field.name)):
-            wanted.add(field.name)
-    records = _records(path, name, header, wanted, options.limits.line_bytes)
-    return Table(kind="parquet", header=header, records=records, notes=notes)
+        is_evidence = (is_number and has_times) or (is_plain and may_matter(field.name))
+        if is_evidence or index in (*columns.used, *columns.wanted.values()):
+            # Of a Hugging Face audio column, only the path: the rest is the audio itself.
+            has_path = pa.types.is_struct(field.type) and field.type.get_field_index("path") >= 0
+            wanted[field.name] = f"{field.name}.path" if has_path else field.name
+    table.records = _records(table, table.header, path, wanted)
+    return table
 
 
 @contextlib.contextmanager
-def _opened(path: str, name: str) -> Iterator[Any]:
+def open_parquet(path: str) -> Iterator[Any]:
     try:
         with contextlib.ExitStack() as stack:
             stream: IO[bytes] = stack.enter_context(storage.reader(path))
             if storage.read(path, 0, 4) != b"PAR1":  # gzipped, and Parquet is read from its end
-                inflated = stack.enter_context(tempfile.TemporaryFile())
-                shutil.copyfileobj(gzip.GzipFile(fileobj=stream), inflated)
-                stream = inflated
+                stream = stack.enter_context(tempfile.TemporaryFile())
+                stream.writelines(read_blocks(path))
             yield pq.ParquetFile(stream, buffer_size=2**20, pre_buffer=False)
-    except _FAULTS as error:
+    except (pa.ArrowException, OSError, ValueError, KeyError, OverflowError, EOFError) as error:
         cause = printable(str(error).partition("\n")[0][:200]).rstrip(".")
-        raise SoundshardError(
-            f"{name} is not readable Parquet ({cause}). Write it again."
-        ) from None
+        problem = f"is not readable Parquet ({cause}). Download or write it again."
+        raise SoundshardError(f"{file_name(path)} {problem}") from None
 
 
 def _records(
-    path: str, name: str, header: tuple[str, ...], used: set[str], row_bytes: int
-) -> Iterator[Record]:
-    number = 0
-    with _opened(path, name) as file:
-        fields = [_selector(field) for field in file.schema_arrow if field.name in used]
-        for batch in file.iter_batches(_BATCH_ROWS, columns=fields, use_threads=False):
-            if batch.nbytes > row_bytes:
-                for index in range(batch.num_rows):
-                    if sum(column.take([index]).nbytes for column in batch.columns) > row_bytes:
-                        raise too_long(name, number + index + 1, row_bytes)
-            unread = [None] * batch.num_rows
-            columns = [_values(batch[column]) if column in used else unread for column in header]
+    table: Table, header: tuple[str, ...], path: str, used: dict[str, str]
+) -> Iterator[RawRow]:
+    number, limit = 0, table.options.limits.line_bytes
+    with open_parquet(path) as file:
+        for batch in file.iter_batches(_BATCH_ROWS, columns=[*used.values()], use_threads=False):
+            for index in range(batch.num_rows if batch.nbytes > limit else 0):
+                if sum(column.take([index]).nbytes for column in batch.columns) > limit:
+                    raise too_long(table.name, number + index + 1, limit)
+            columns = [_values(batch[c]) if c in used else [None] * len(batch) for c in header]
             for cells in zip(*columns, strict=True):
-                number += 1
-                yield Record(number, header, cells)
-
-
-def _selector(field: Any) -> str:
-    """Of a Hugging Face audio column, only the path: the rest is the audio itself."""
-    has_path = pa.types.is_struct(field.type) and field.type.get_field_index("path") >= 0
-    return f"{field.name}.path" if has_path else str(field.name)
+                yield RawRow(number := number + 1, header, cells)
 
 
 def _values(column: Any) -> list[Any]:
@@ -89,6 +75,4 @@ def _values(column: Any) -> list[Any]:
         return [None if count is None else str(count / per_second) for count in counts]
     if pa.types.is_floating(column.type):
         return [None if text == "nan" else text for text in column.cast(pa.string()).to_pylist()]
-    if not pa.types.is_nested(column.type):
-        column = column.cast(pa.string())
-    return list(column.to_pylist())
+    return list((column if column.type.num_fields else column.cast(pa.string())).to_pylist())

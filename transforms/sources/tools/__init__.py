@@ -3,7 +3,6 @@
 import itertools
 from collections.abc import Callable, Iterator
 
-from soundshard.configs.errors import UsageError
 from soundshard.transforms.row import Row
 from soundshard.transforms.sources.corpus import Corpus, SourceOptions
 from soundshard.transforms.sources.tools import hugging_face, lhotse, nemo
@@ -27,15 +26,6 @@ def open_dataset(location: str, files: list[Entry], options: SourceOptions) -> C
             if first := next(parts, None):
                 return _joined(kind, first, parts)
     return None
-
-
-def refuse_kind(location: str, options: SourceOptions) -> None:
-    """For a source in which `open_dataset` has found nothing."""
-    if options.kind in KINDS:
-        raise UsageError(
-            f"{location} does not fit --source-kind {options.kind}. "
-            "Name that tool's files or their folder, or leave the flag out."
-        )
 
 
 def _joined(kind: str, first: Corpus, others: Iterator[Corpus]) -> Corpus:

@@ -136,19 +136,10 @@ class _Table:
                 cells = file.read_row_group(number, [leaf], use_threads=False).flatten()[0]
                 yield from cells.is_valid().to_pylist()
 
-    @contextlib.contextmanager
-    def _opened(self) -> Iterator[Any]:
-        import pyarrow as pa
-        import pyarrow.parquet as pq
+    def _opened(self) -> contextlib.AbstractContextManager[Any]:
+        from soundshard.transforms.sources.manifest.parquet import open_parquet
 
-        with storage.reader(self._path) as stream:
-            try:
-                yield pq.ParquetFile(stream, pre_buffer=False)
-            except (pa.ArrowException, OSError, ValueError):
-                raise SoundshardError(
-                    f"{file_name(self._path)} is not readable Parquet: it is cut short or damaged. "
-                    "Download or write it again."
-                ) from None
+        return open_parquet(self._path)
 
 
 def _is_light(kind: Any) -> bool:

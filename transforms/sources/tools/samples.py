@@ -1,7 +1,5 @@
 """What the readers of other tools' datasets share."""
 
-import dataclasses
-import functools
 import itertools
 import json
 import re
@@ -13,10 +11,9 @@ from soundshard.transforms.row import Row
 from soundshard.transforms.sources.corpus import Corpus, SourceOptions
 from soundshard.transforms.sources.files import reject_invalid_name
 from soundshard.transforms.sources.lines import read_blocks
-from soundshard.transforms.sources.manifest.jsonrows import Number
 from soundshard.transforms.sources.manifest.paths import PathResolver
 from soundshard.transforms.sources.manifest.rows import RowMaker
-from soundshard.transforms.sources.manifest.table import Record, Table, take_sample
+from soundshard.transforms.sources.manifest.table import RawRow, Table, as_cell
 from soundshard.transforms.unicode import nfc
 
 # Beside audio that is cut already, times and channels speak of the recording that it came from.
@@ -39,24 +36,13 @@ def open_samples(
     name: str, samples: Iterable[Sample], options: SourceOptions, roles: Mapping[str, str]
 ) -> Corpus:
     """Read the samples' fields as the columns of a manifest, with all of a manifest's rules."""
-    options = dataclasses.replace(options, columns={**roles, **options.columns, "path": "path"})
+    options = options.with_columns({**roles, **options.columns, "path": "path"})
 
     def rows() -> Iterator[Row]:
-        originals, copies = itertools.tee(samples)
-        records = itertools.starmap(_record, enumerate(copies, 1))
-        first = take_sample(records)
-        if not first:
+        if not table.sample():
             return
-        table = Table(
-            kind=corpus.kind,
-            header=tuple(dict.fromkeys(name for record in first for name in record.names)),
-            records=itertools.chain(first, records),
-            notes=corpus.notes,
-            warnings=corpus.warnings,
-        )
         # Every path is absolute and lies outside this folder, so it is its row's default id.
-        resolver = functools.partial(PathResolver, f"samples/{name}", None)
-        maker = RowMaker(table, name, options, resolver, corpus.label_ids)
+        maker = RowMaker(table, PathResolver(f"samples/{name}", None))
         for row, sample in zip(maker.rows(), originals, strict=True):
             _, path, time = row.id.partition(nfc(sample.path))
             if path or row.id == row.origin:
@@ -66,28 +52,21 @@ def open_samples(
             row.path = row.path if row.size else sample.path
             yield reject_invalid_name(row)
 
-    corpus = Corpus(kind="samples", rows=rows())
-    return corpus
+    originals, copies = itertools.tee(samples)
+    records = itertools.starmap(_record, enumerate(copies, 1))
+    table = Table(kind="samples", name=name, options=options, records=records, rows=rows())
+    return table
 
 
-def _record(number: int, sample: Sample) -> Record:
-    cells = {name: _cell(value) for name, value in sample.fields.items() if _is_flat(value)}
+def _record(number: int, sample: Sample) -> RawRow:
+    cells = {name: as_cell(value) for name, value in sample.fields.items() if _is_flat(value)}
     cells["path"] = sample.path
-    return Record(number, tuple(cells), list(cells.values()))
+    return RawRow(number, tuple(cells), list(cells.values()))
 
 
 def _is_flat(value: Any) -> bool:
     values = value if isinstance(value, list) else [value]
     return not any(isinstance(item, dict | list | bytes) for item in values)
-
-
-def _cell(value: Any) -> Any:
-    """As the reader of JSON manifests would give it."""
-    if isinstance(value, list):
-        return list(map(_cell, value))
-    if type(value) in (int, float):
-        return Number(value) if value == value else None
-    return value if value is None or isinstance(value, bool) else str(value)
 
 
 def first_object(path: str) -> dict[str, Any]:

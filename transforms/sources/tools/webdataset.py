@@ -10,9 +10,9 @@ import msgspec
 from soundshard.transforms import storage
 from soundshard.transforms.drops import DropError, reject
 from soundshard.transforms.row import Row
-from soundshard.transforms.sources.folders import names, transcripts
-from soundshard.transforms.sources.folders.groups import groups
-from soundshard.transforms.sources.folders.layout import Contents, Layout, Source
+from soundshard.transforms.sources.folders import names
+from soundshard.transforms.sources.folders.generic import grouped
+from soundshard.transforms.sources.folders.layout import FolderCorpus, layout
 from soundshard.transforms.sources.folders.tree import File, Folder
 from soundshard.transforms.sources.tools.samples import ALREADY_CUT, Sample, open_samples
 
@@ -43,20 +43,20 @@ def _is_root(top: Folder) -> bool:
     return _TELLING_KEY.search(storage.read(file.path, 0, _HEAD_BYTES)) is not None
 
 
-def _sample(audio: File, split: str, source: Source) -> Sample:
+def _sample(audio: File, split: str, corpus: FolderCorpus) -> Sample:
     sample = Sample(audio.take().path, audio.place, audio.place, {}, split)
     fields: dict[str, Any] = {}
     try:
         if file := _beside(audio, "json"):
             try:
-                fields = msgspec.json.decode(_text(file, source), type=dict[str, Any])
+                fields = msgspec.json.decode(_text(file, corpus), type=dict[str, Any])
             except (msgspec.DecodeError, RecursionError) as error:
                 raise reject("bad_row", f"{file.place}: {error}. Mend it.") from None
         for field, role in _FIELDS.items():
             if file := _beside(audio, field):
                 # A class has its name in the JSON, if anywhere, and only its number here.
                 is_named = role == "label" and {"label", "labels"} & fields.keys()
-                fields[field if is_named else role] = _text(file, source)
+                fields[field if is_named else role] = _text(file, corpus)
     except DropError as error:
         return sample._replace(drop=error.drop)
     # `soundshard export` escapes ids to make keys of them.
@@ -65,24 +65,17 @@ def _sample(audio: File, split: str, source: Source) -> Sample:
     return sample._replace(fields=fields)
 
 
-def _text(file: File, source: Source) -> str:
-    return " ".join(line for _, line in transcripts.transcript_lines(file, source))
+def _text(file: File, corpus: FolderCorpus) -> str:
+    return " ".join(corpus.transcript(file).values())
 
 
-def _rows(source: Source) -> Iterator[Row]:
-    found = groups(source.top, names.is_audio)
-    clips = ((audio, split) for folder, split, _ in found for audio in folder.files(names.is_audio))
-    samples = transcripts.read_ahead(lambda clip: _sample(*clip, source), clips, source)
-    corpus = open_samples("the sidecars", samples, source.options, {**ALREADY_CUT, "id": ""})
-    yield from corpus.rows
-    source.notes += corpus.notes
-    source.warnings += corpus.warnings
-
-
-LAYOUT = Layout(
-    "audio with a .json or .cls file of the same name beside it",
-    _is_root,
-    lambda source: Contents(_rows(source)),
-    generic=names.is_audio,
-    flags=("--column",),
+@layout(
+    _is_root, "audio, each with a .json or .cls file", generic=names.is_audio, flags=("--column",)
 )
+def webdataset(corpus: FolderCorpus) -> Iterator[Row]:
+    clips = grouped(corpus.top, names.is_audio)
+    samples = corpus.map(lambda clip: _sample(clip[0], clip[1], corpus), clips)
+    part = open_samples("the sidecars", samples, corpus.options, {**ALREADY_CUT, "id": ""})
+    yield from part.rows
+    corpus.notes += part.notes
+    corpus.warnings += part.warnings

@@ -13,6 +13,7 @@ from typing import Any, BinaryIO, NamedTuple, TypeVar
 
 from soundshard.transforms import storage
 from soundshard.transforms.storage import Entry, StorageError
+from soundshard.transforms.storage.base import SeekableFile
 
 _REQUEST_BYTES = 4 * 2**20
 _REQUESTS_AHEAD = 4
@@ -30,7 +31,7 @@ class Ranges(NamedTuple):
         return Ranges(size, lambda at, n: self.read(start + at, max(0, min(n, size - at))))
 
     def open(self) -> BinaryIO:
-        return io.BufferedReader(_File(self))
+        return io.BufferedReader(SeekableFile(self.size, self.read))
 
 
 def joined(files: Sequence[Entry]) -> Ranges:
@@ -125,25 +126,3 @@ def cached(key: Hashable, size: int, load: Callable[[], _Block]) -> _Block:
             mine.set_exception(error)
     block: _Block = future.result()
     return block
-
-
-class _File(io.RawIOBase):
-    def __init__(self, ranges: Ranges) -> None:
-        self._ranges = ranges
-        self._position = 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._position = max(0, offset + (0, self._position, self._ranges.size)[whence])
-        return self._position
-
-    def readinto(self, buffer: Any) -> int:
-        data = self._ranges.read(self._position, len(buffer))
-        buffer[: len(data)] = data
-        self._position += len(data)
-        return len(data)

@@ -1,11 +1,11 @@
-"""Let Beam's own source and sink reach files through `storage`.
+"""Beam's own source and sink, which reach files through `storage`.
 
 They gain its kept clients, its retries and its all-or-nothing writes, and no longer take a `[` in a
 folder's name for a pattern.
 """
 
-import contextlib
 import fnmatch
+import functools
 import posixpath
 from collections.abc import Iterator, Sequence
 from typing import Any, BinaryIO
@@ -15,9 +15,39 @@ import apache_beam as beam
 from apache_beam.io.filesystem import FileMetadata, FileSystem, MatchResult
 
 from soundshard.transforms import storage
+from soundshard.transforms.work.blocks import OpenFile, unique_name
 from soundshard.transforms.work.job import Job
+from soundshard.transforms.work.shards import Frame, write_shard
+from soundshard.transforms.work.shuffle import Task
 
 _PREFIX = "soundshard://"
+
+
+def read_lines(job: Job, name: str) -> beam.io.ReadFromText:
+    return beam.io.ReadFromText(beam_path(job.path(name)), coder=_LineCoder(job), validate=False)
+
+
+def write_to_tfrecord(job: Job) -> beam.io.WriteToTFRecord:
+    """The sink, made to take a whole shard at a time.
+
+    Fed single records, it would pass them all through one worker to fill its shards evenly, and
+    leave their order to the runner. It deals elements out in turn, so with one element for each
+    shard, every shard gets a file, and the sink frames its records in our order.
+    """
+    prefix = beam_path(storage.join(job.staging, "shard"))
+    write = beam.io.WriteToTFRecord(prefix, num_shards=max(1, job.plan.shards))
+    sink: Any = write._sink
+    frame = functools.partial(type(sink).write_encoded_record, None)
+    sink.write_record = functools.partial(_write_task, job, frame)
+    return write
+
+
+def _write_task(job: Job, frame: Frame, file: OpenFile, task: Task) -> None:
+    """Not a closure: unpickling the sink must import this module, or Beam finds no file system."""
+    if file.is_closed:  # there are more shards than the estimate said
+        file = OpenFile(storage.join(job.staging, unique_name()))
+    write_shard(job, task, file, frame)
+    file.close()
 
 
 def beam_path(path: str) -> str:
@@ -29,35 +59,11 @@ def real_path(path: str) -> str:
     return plain if plain.startswith("/") else plain.replace(":", "://", 1)
 
 
-def read_lines(job: Job, name: str) -> beam.io.ReadFromText:
-    return beam.io.ReadFromText(beam_path(job.path(name)), coder=_LineCoder(job), validate=False)
-
-
 class _LineCoder(beam.coders.BytesCoder):
     """Unpickling this sets up storage on a worker that has run none of our steps yet."""
 
     def __init__(self, job: Job) -> None:
         self._job = job
-
-
-class OpenFile:
-    """Beam closes its writers by hand. One that is never closed leaves no file."""
-
-    def __init__(self, path: str) -> None:
-        self.path, self.is_closed = path, False
-        self._closing = contextlib.ExitStack()
-        self._file = self._closing.enter_context(storage.create(path))
-
-    def write(self, data: bytes) -> None:
-        try:
-            self._file.write(data)
-        except OSError:
-            with self._closing:  # discards the file, and words the error
-                raise
-
-    def close(self) -> None:
-        self.is_closed = True
-        self._closing.close()
 
 
 class StorageFileSystem(FileSystem):
@@ -97,7 +103,8 @@ class StorageFileSystem(FileSystem):
             yield FileMetadata(beam_path(entry.path), entry.size)
 
     def create(self, path: str, mime_type: Any = None, compression_type: Any = None) -> OpenFile:
-        return OpenFile(real_path(path))
+        (file := OpenFile(real_path(path))).write()  # the sink expects even an empty one
+        return file
 
     def open(self, path: str, mime_type: Any = None, compression_type: Any = None) -> BinaryIO:
         return storage.reader(real_path(path))

@@ -14,7 +14,7 @@ TEXT_KEYS = ("text", "original")
 _TOKEN_KEYS = ("tokens", "token", "label")
 
 
-class Specimen(NamedTuple):
+class ShownRecord(NamedTuple):
     place: str
     values: Values
     sample_rate: int | None
@@ -22,14 +22,14 @@ class Specimen(NamedTuple):
     spelt: str | None = None  # the tokens, where no text is stored
 
 
-def specimen_of(records: Records, position: int) -> Specimen:
+def shown_record(records: Records, position: int) -> ShownRecord:
     values = records[position]
     names = {number: name for name, number in reversed(records.dataset.labels.items())}
     labels = tuple(names.get(n, str(n)) for n in records.indexed(position, "labels"))
     place = f"{records.indexed(position, 'shard')}, byte {records.indexed(position, 'offset'):,}"
     split = records.splits[records.indexed(position, "split")]
     rate = sample_rate_of(values, split, records.indexed(position, "seconds"))
-    return Specimen(place, values, rate, labels, _spelt(records, position, values))
+    return ShownRecord(place, values, rate, labels, _spelt(records, position, values))
 
 
 def stated_rate(values: Values) -> int | None:

@@ -1,26 +1,36 @@
 """Put a split's records in order, and cut that order into shards, without holding it.
 
-References go into buckets, each a stretch of the order that is small enough to sort. The buckets'
-counts then tell each shard which ranks of which buckets are its own.
+1. `Spill` puts records to rest in work files, and their references into buckets. A bucket is a
+   stretch of the order that is small enough to sort.
+2. `list_buckets` gathers the pieces of each, and `sort_bucket` sorts one.
+3. `cut_into_shards` goes by the buckets' counts to tell each shard which ranks are its own.
 """
 
 import bisect
 import itertools
 import math
-from collections import defaultdict
+import time
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import xxhash
 
+from soundshard.transforms.encode import Encoded
 from soundshard.transforms.record import Record
+from soundshard.transforms.records.schema import Schema
 from soundshard.transforms.work import blocks
 from soundshard.transforms.work.blocks import Block, BlockFile, unique_name
 from soundshard.transforms.work.duplicates import find_duplicates
 from soundshard.transforms.work.job import Job, SplitPlan
 from soundshard.transforms.work.notes import SPILLED, Note, Piece, all_notes
 
+NOTE_SUFFIX = ".note"
 BUCKET_RECORDS = 2**14
+
+# A kill loses what is in a spill's open files, and no more.
+MAX_SECONDS, MAX_BYTES, MAX_RECORDS = 20, 256 * 2**20, 2**14
+_MOST_FILES = 16
 
 
 class Sorted(NamedTuple):
@@ -78,6 +88,60 @@ class Buckets:
 
     def save(self, file: BlockFile, is_reused: bool) -> list[Piece]:
         return [Piece(*key, is_reused, file.save(part)) for key, part in self._records.items()]
+
+
+class Spill:
+    """Closes its files from time to time, with a note from which a run can resume.
+
+    Where work files are freed, each takes one stretch of the shuffled order. Only the few shards
+    across that stretch need it, so the run takes little more disk than its output, and not twice.
+    """
+
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._stretches = min(_MOST_FILES, job.plan.shards) if job.plan.frees_work else 1
+        self._open()
+
+    def _open(self) -> None:
+        self._buckets = Buckets(self._job)
+        self._files: dict[int, BlockFile] = {}
+        self._schemas: dict[int, Schema] = {}
+        self._clips_to_come: dict[int, int] = {}
+        self._row, self._size, self._deadline = -1, 0, time.monotonic() + MAX_SECONDS
+
+    def add(self, clip: Encoded) -> list[str]:
+        """Like `close`, gives the paths of the notes that have become safe to use."""
+        closed = []
+        if clip.row != self._row:
+            is_full = self._size >= MAX_BYTES or self._buckets.count >= MAX_RECORDS
+            if is_full or time.monotonic() >= self._deadline:
+                closed = self.close()
+            self._row = clip.row
+        self._clips_to_come[clip.row] = self._clips_to_come.get(clip.row, clip.parts) - 1
+        self._schemas.update(clip.schemas)
+        for record, data in clip.records:
+            stretch = int(self._buckets.add(clip.split, record) * self._stretches)
+            if stretch not in self._files:
+                self._files[stretch] = BlockFile(self._job.path("spill", unique_name(".records")))
+            record.file, record.offset, _, _ = self._files[stretch].append(data, record.crc)
+            self._size += len(data)
+        return closed
+
+    def close(self) -> list[str]:
+        paths = [self._save()] if self._files else []
+        self._open()
+        return paths
+
+    def _save(self) -> str:
+        for file in self._files.values():
+            file.close()
+        parts = Counter(record.row for record in self._buckets)
+        for record in self._buckets:
+            record.parts = parts[record.row] + max(0, self._clips_to_come[record.row])
+        name = self._job.path("spill", unique_name())
+        with BlockFile(f"{name}.index") as index:
+            pieces = self._buckets.save(index, is_reused=False)
+        return blocks.save(name + NOTE_SUFFIX, Note(pieces, self._schemas))
 
 
 def list_buckets(job: Job, spilled: list[str]) -> Iterator[Block]:

@@ -1,0 +1,153 @@
+"""The README and the guides work as they are written, on miniatures of the real downloads.
+
+PyTorch is not installed, so the block that defines Whisper's `train_step` is left out. The nightly
+guide's Flink and Dataflow commands are run in tests/flink and tests/dataflow.
+"""
+
+import io
+import json
+import shlex
+from collections import Counter
+
+import numpy as np
+import pytest
+import soundfile
+from scipy.signal import lfilter
+
+from soundshard.pipeline import read
+from tests.archives.packing import pack
+from tests.docs.pages import BLOCK, follow, section, shell
+from tests.support import RATE, Corpus, dataset_json, shard_bytes, write_clip, write_manifest
+
+NIGHTLY = "docs/guides/nightly.md"
+
+
+@pytest.fixture(autouse=True)
+def working_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def tone(hertz, seconds, kind):
+    times = np.arange(int(seconds * RATE)) / RATE
+    soundfile.write(file := io.BytesIO(), np.sin(2 * np.pi * hertz * times) / 2, RATE, format=kind)
+    return file.getvalue()
+
+
+def vowels(seconds):
+    """Near enough to speech for the detector: a gliding buzz through changing formants."""
+    syllables = []
+    for number in range(seconds * 4):
+        pitch = np.linspace(140, 100, RATE // 4) + 15 * (number % 3)
+        sound = np.diff(np.cumsum(pitch / RATE) // 1, prepend=0)
+        for hertz in [(730, 1090, 2440), (270, 2290, 3010), (570, 840, 2410)][number % 3]:
+            sound = lfilter([1], [1, -2 * 0.98 * np.cos(2 * np.pi * hertz / RATE), 0.98**2], sound)
+        syllables.append(sound / np.abs(sound).max() * np.hanning(len(sound)) / 2)
+    return np.concatenate(syllables)
+
+
+def test_the_readme_takes_an_archive_to_a_training_loop(tmp_path):
+    chapter = "LibriSpeech/train-clean-100/19/198/19-198"
+    files = {f"{chapter}-000{n}.flac": tone(200 + n, n, "FLAC") for n in (1, 2, 3)}
+    files[f"{chapter}.trans.txt"] = b"19-198-0001 ONE\n19-198-0002 TWO\n19-198-0003 THREE\n"
+    pack(tmp_path / "train-clean-100.tar.gz", files)
+    seen = Counter()
+
+    def train_step(features, lengths, texts):
+        assert features.shape == (len(texts), max(lengths), 80)
+        seen.update(zip(texts, lengths.tolist(), strict=True))
+
+    # tests/install has the block that installs.
+    follow(section("README.md"), leave_out="pip install", train_step=train_step)
+
+    assert seen == {("ONE", 98): 10, ("TWO", 198): 10, ("THREE", 298): 10}
+
+
+def test_fine_tuning_gets_whispers_input_and_labels(tmp_path):
+    from tokenizers import Tokenizer
+
+    said = {"train": ["Grüß dich.", "Der Kessel ist schon warm.", "Zu viel. " * 9], "dev": ["Ja."]}
+    files, folder = {}, "cv-corpus-22.0-2025-06-20/de"
+    for split, sentences in said.items():
+        lines = ["client_id\tpath\tsentence\tup_votes\tdown_votes"]
+        for number, sentence in enumerate(sentences):
+            files[f"{folder}/clips/{split}{number}.mp3"] = tone(200 + len(files), 2, "MP3")
+            lines.append(f"{split}\t{split}{number}.mp3\t{sentence}\t2\t0")
+        files[f"{folder}/{split}.tsv"] = "\n".join(lines).encode()
+    pack(tmp_path / "cv-corpus-22.0-2025-06-20-de.tar.gz", files)
+    seen = []
+
+    def train_step(features, labels):
+        assert features.shape == (2, 3000, 80)
+        assert labels.dtype == np.int64
+        seen.extend(row[row != -100].tolist() for row in labels)
+        return 1.0
+
+    follow(section("docs/guides/fine-tune.md"), leave_out="import torch", train_step=train_step)
+
+    tokenizer = Tokenizer.from_file("german/vocabulary/tokenizer.json")
+    assert Counter(tokenizer.decode(ids, skip_special_tokens=False) for ids in seen) == {
+        f"<|de|><|transcribe|><|notimestamps|>{text}<|endoftext|>": 3 for text in said["train"][:2]
+    }
+    assert [record["text"] for record in read("german", "dev")] == ["Ja."]
+    assert "Der Kessel" in (tmp_path / "german-report.html").read_text()
+
+
+def test_each_fold_is_held_out_once(tmp_path):
+    files, lines = {}, ["filename,fold,target,category,esc10,src_file,take"]
+    for fold in (1, 2):  # each costs a network
+        for target, (name, hertz) in enumerate({"dog": 300, "rooster": 3000}.items()):
+            clip = f"{fold}-{fold}{target}-A-{target}.wav"
+            files[f"ESC-50-master/audio/{clip}"] = tone(hertz + fold, 0.5, "WAV")
+            lines.append(f"{clip},{fold},{target},{name},True,{fold}{target},A")
+    files["ESC-50-master/meta/esc50.csv"] = "\n".join(lines).encode()
+    pack(tmp_path / "ESC-50-master.zip", files)
+    mine = Corpus(tmp_path, 40, label=["cat", "dog"], speaker=[f"s{n}" for n in range(20)])
+    write_manifest("clips.csv", mine.rows)
+
+    names = follow(section("docs/guides/folds.md"))
+
+    assert names["scores"] == {"fold1": 1, "fold2": 1}
+    folds = read("mine").to_pandas().groupby("speaker").split
+    assert set(folds.nunique()) == {1}
+    assert folds.first().nunique() == 5
+
+
+def test_long_recordings_become_clips_in_three_ways(tmp_path):
+    cues = "1\n00:00:00,500 --> 00:00:01,500\nHello.\n\n2\n00:00:02,000 --> 00:00:04,000\nBye.\n"
+    (tmp_path / "talks").mkdir()
+    for number in range(8):
+        (tmp_path / f"talks/{number}.mp3").write_bytes(tone(200 + number, 5, "MP3"))
+        (tmp_path / f"talks/{number}.srt").write_text(cues)
+    (tmp_path / "interviews").mkdir()
+    soundfile.write("interviews/a.flac", np.r_[vowels(4), np.zeros(15 * RATE), vowels(4)], RATE)
+    write_clip(tmp_path / "soundscapes/dawn.wav", 64 * RATE)
+
+    names = follow(section("docs/guides/long-recordings.md"))
+
+    cut = read("cues").to_pandas()
+    assert Counter(zip(cut.text, cut.seconds, strict=True)) == {("Hello.", 1): 8, ("Bye.", 2): 8}
+    assert set(cut.groupby("path").split.nunique()) == {1}
+    pieces = read("pieces").to_pandas().sort_values("start")
+    np.testing.assert_allclose(pieces[["start", "end"]], [[0, 4], [19, 23]], atol=0.6)
+    np.testing.assert_array_equal(
+        soundfile.read("first.wav", dtype="int16")[0], read("pieces")[0]["audio"]
+    )
+    assert sorted(names["first_minute"].to_pandas().start) == [2.5 * n for n in range(23)]
+
+
+def test_a_night_writes_only_the_new_clips_and_compacting_decodes_nothing(tmp_path):
+    corpus, out = Corpus(tmp_path), tmp_path / "shards"
+    write_manifest("clips.csv", corpus.rows)
+    follow(section(NIGHTLY, "On one machine"))
+    before = shard_bytes(out)
+    corpus.add(3)
+    write_manifest("clips.csv", corpus.rows)
+    (_, cron), (_, now_and_then) = BLOCK.findall(section(NIGHTLY, "Schedule it"))
+    command = cron.split(maxsplit=5)[5].replace("/data/calls", shlex.quote(str(tmp_path)))
+
+    shell(command)
+    assert json.loads((tmp_path / "nightly.jsonl").read_text())["counts"]["decoded"] == 3
+    assert before.items() < shard_bytes(out).items()
+
+    shell(now_and_then)
+    assert (dataset_json(out)["counts"]["reused"], len(shard_bytes(out))) == (15, 1)
