@@ -90,7 +90,7 @@ def main() -> None:
     parser.add_argument("source", type=Path, help="a folder with some clips of LibriSpeech")
     parser.add_argument("--torch", type=Path, metavar="PYTHON")
     parser.add_argument("--hours", type=float, default=8)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--records", type=int, default=2_600_000)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:

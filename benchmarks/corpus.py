@@ -1,5 +1,6 @@
 """Large corpora made from a few real clips."""
 
+import csv
 import itertools
 from pathlib import Path
 
@@ -12,11 +13,7 @@ def linked_corpus(
     source: Path, hours: float, target: Path, subset: str = "train-clean-100"
 ) -> Path:
     """A LibriSpeech folder of `hours`, made by linking the source's clips under new names."""
-    texts = dict(
-        line.split(" ", 1)
-        for transcript in source.rglob("*.trans.txt")
-        for line in transcript.read_text().splitlines()
-    )
+    texts = _texts(source)
     clips = [(clip, soundfile.info(clip).duration) for clip in sorted(source.rglob("*.flac"))]
     if not clips:
         raise SystemExit(f"{source} holds no LibriSpeech clips.")
@@ -32,6 +29,29 @@ def linked_corpus(
         with open(folder / f"{chapter}-1.trans.txt", "a") as transcript:
             transcript.write(f"{name} {texts[clip.stem]}\n")
         seconds += duration
+    return target
+
+
+def audio_folder(corpus: Path, target: Path) -> Path:
+    """A LibriSpeech folder's clips and texts, laid out as Hugging Face's `audiofolder`."""
+    target.mkdir()
+    texts = _texts(corpus)
+    with open(target / "metadata.csv", "w", newline="") as file:
+        table = csv.writer(file)
+        table.writerow(["file_name", "text"])
+        for clip in sorted(corpus.rglob("*.flac")):
+            (target / clip.name).symlink_to(clip.resolve())
+            table.writerow([clip.name, texts[clip.stem]])
+    return target
+
+
+def long_recording(source: Path, hours: float, target: Path) -> Path:
+    """A folder with one FLAC file, in which the source's clips follow one another."""
+    target.mkdir()
+    clips = itertools.cycle(sorted(source.rglob("*.flac")))
+    with soundfile.SoundFile(target / "long.flac", "w", 16_000, 1, "PCM_16") as file:
+        while (missing := round(hours * 3600 * 16_000) - file.frames) > 0:
+            file.write(soundfile.read(next(clips), dtype="int16")[0][:missing])
     return target
 
 
@@ -65,3 +85,11 @@ def long_manifest(clips: Path, rows: int, path: Path) -> Path:
                 f'"sentence {number}, which is about as long as a spoken one"\n'
             )
     return path
+
+
+def _texts(corpus: Path) -> dict[str, str]:
+    return dict(
+        line.split(" ", 1)
+        for transcript in corpus.rglob("*.trans.txt")
+        for line in transcript.read_text().splitlines()
+    )

@@ -17,12 +17,14 @@ class Measured(NamedTuple):
     cpu_seconds: float
     first_mb: float  # the peak resident memory of the process itself
     others_mb: float  # and of the largest that it started
+    all_busy: float  # the share of the time in which every core of the machine was busy
     stdout: str
 
 
 def measure(command: Sequence[object], environment: dict[str, str] | None = None) -> Measured:
     os.sync()  # or this run would pay for writing out the last one's files
     peaks: dict[int, int] = {}
+    busy: list[bool] = []
     done = threading.Event()
     with tempfile.TemporaryFile("w+") as stdout, tempfile.TemporaryFile("w+") as stderr:
         started = time.perf_counter()
@@ -32,7 +34,7 @@ def measure(command: Sequence[object], environment: dict[str, str] | None = None
             stderr=stderr,
             env=os.environ | (environment or {}),
         )
-        threading.Thread(target=_watch, args=(process.pid, peaks, done), daemon=True).start()
+        threading.Thread(target=_watch, args=(process.pid, peaks, busy, done), daemon=True).start()
         _, status, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - started
         done.set()
@@ -44,14 +46,19 @@ def measure(command: Sequence[object], environment: dict[str, str] | None = None
         first = peaks.pop(process.pid, 0)
         others = max(peaks.values(), default=0)
         cpu_seconds = usage.ru_utime + usage.ru_stime
-        return Measured(seconds, cpu_seconds, first / 1e6, others / 1e6, stdout.read())
+        all_busy = sum(busy) / max(1, len(busy))
+        return Measured(seconds, cpu_seconds, first / 1e6, others / 1e6, all_busy, stdout.read())
 
 
-def _watch(pid: int, peaks: dict[int, int], done: threading.Event) -> None:
-    while not done.wait(0.1):
+def _watch(pid: int, peaks: dict[int, int], busy: list[bool], done: threading.Event) -> None:
+    psutil.cpu_percent(percpu=True)  # each call measures from the one before
+    processes: list[psutil.Process] = []
+    while not done.wait(0.2):
+        busy.append(min(psutil.cpu_percent(percpu=True)) > 80)
         with contextlib.suppress(psutil.Error, OSError):
-            root = psutil.Process(pid)
-            for process in (root, *root.children(recursive=True)):
+            if len(busy) % 5 == 1:  # looking for them takes 14 ms from what is being measured
+                processes = [root := psutil.Process(pid), *root.children(recursive=True)]
+            for process in processes:
                 peaks[process.pid] = max(peaks.get(process.pid, 0), _resident(process))
 
 

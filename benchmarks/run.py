@@ -1,7 +1,8 @@
 """Measure soundshard against its rivals, in whole processes that take turns.
 
-    python -m benchmarks.run LIBRISPEECH [NAME...] [--lhotse PYTHON] [--hours 20] [--rounds 3]
+    python -m benchmarks.run LIBRISPEECH [NAME...] [--rivals PYTHON] [--hours 20] [--rounds 5]
 
+PYTHON is of an environment with Lhotse, datasets and transformers. Without it they do not run.
 docs/performance.md has the method and the figures.
 """
 
@@ -9,8 +10,11 @@ import argparse
 import functools
 import json
 import os
+import platform
+import re
 import shutil
 import statistics
+import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
@@ -23,19 +27,28 @@ from soundshard.pipeline.cores import usable_cores
 SOUNDSHARD = Path(sys.executable).with_name("soundshard")
 RIVALS = Path(__file__).with_name("rivals")
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-_WARMED_MB_AN_HOUR = 250
+OFFLINE = {"HF_HUB_OFFLINE": "1"}
 
 Round = dict[str, float]
 
 
 class Bench:
     def __init__(self, arguments: argparse.Namespace, scratch: Path) -> None:
-        self.source, self.hours, self.lhotse = arguments.source, arguments.hours, arguments.lhotse
+        self.source, self.hours, self.rivals = arguments.source, arguments.hours, arguments.rivals
         self.scratch, self.out = scratch, scratch / "out"
 
     @functools.cached_property
     def speech(self) -> Path:
         return corpus.linked_corpus(self.source, self.hours, self.scratch / "speech")
+
+    @functools.cached_property
+    def less_speech(self) -> Path:
+        """For Whisper, whose padded features take 2.4 times the disk of `waveform`."""
+        return corpus.linked_corpus(self.source, self.hours / 4, self.scratch / "less")
+
+    @functools.cached_property
+    def audio_folder(self) -> Path:
+        return corpus.audio_folder(self.less_speech, self.scratch / "audio-folder")
 
     @functools.cached_property
     def more_speech(self) -> Path:
@@ -47,30 +60,23 @@ class Bench:
 
     @functools.cached_property
     def short_clips(self) -> Path:
-        return corpus.one_second_clips(self.source, 100_000, self.scratch / "short")
+        count = round(self.hours * 5_000)
+        return corpus.one_second_clips(self.source, count, self.scratch / "short")
+
+    @functools.cached_property
+    def long_recording(self) -> Path:
+        return corpus.long_recording(self.source, min(3, self.hours), self.scratch / "long")
 
     def ours(self, source: Path, recipe: str, *flags: str, fresh: bool = True) -> Measured:
         if fresh:
             shutil.rmtree(self.out, ignore_errors=True)
-        self._warm_memory()
         command = [SOUNDSHARD, "build", source, "-o", self.out, "--recipe", recipe, "--json"]
         return measure([*command, *flags])
 
-    def rival(self, script: str, *more: object, python: object = sys.executable) -> Measured:
+    def rival(self, python: object, script: str, source: Path, *more: object) -> Measured:
         shutil.rmtree(self.out, ignore_errors=True)
-        self._warm_memory()
-        command = [python, RIVALS / script, self.speech, self.out, usable_cores(), *more]
-        return measure(command, ONE_THREAD)
-
-    def _warm_memory(self) -> None:
-        """Start each run with as much memory just freed.
-
-        A virtual machine may hand idle pages back to its host, and then pay several times as much
-        to write to them. Whoever ran after the larger writer would have an advantage.
-        """
-        with tempfile.TemporaryFile(dir=self.scratch) as file:
-            for _ in range(round(self.hours * _WARMED_MB_AN_HOUR)):
-                file.write(bytes(10**6))
+        command = [python, RIVALS / script, source, self.out, usable_cores(), *more]
+        return measure(command, ONE_THREAD | OFFLINE)
 
 
 def about_ours(run: Measured) -> Round:
@@ -82,34 +88,68 @@ def about_ours(run: Measured) -> Round:
     }
 
 
-def against_floor(bench: Bench, recipe: str) -> Round:
-    ours = bench.ours(bench.speech, recipe)
+def waveform(bench: Bench) -> Round:
+    return _against_floor(bench, bench.ours(bench.speech, "waveform"), "int16")
+
+
+def wav2vec2(bench: Bench) -> Round:
+    return _against_floor(bench, bench.ours(bench.speech, "wav2vec2"), "float32")
+
+
+def audax(bench: Bench) -> Round:
+    ours = bench.ours(bench.speech, "audax")
+    return _against_floor(bench, ours, "int16") | _against_lhotse(bench, ours, "shar")
+
+
+def kaldi_fbank(bench: Bench) -> Round:
+    ours = bench.ours(bench.speech, "kaldi-fbank")
+    return about_ours(ours) | _against_lhotse(bench, ours, "fbank")
+
+
+def whisper(bench: Bench) -> Round:
+    ours = bench.ours(bench.less_speech, "whisper")
+    if not bench.rivals:
+        return about_ours(ours)
+    theirs = bench.rival(bench.rivals, "with_datasets.py", bench.audio_folder)
+    return about_ours(ours) | _compared(ours, "datasets", theirs)
+
+
+def voxforge_ctc(bench: Bench) -> Round:
+    ours = bench.ours(bench.speech, "voxforge-ctc")
+    theirs = bench.rival(sys.executable, "plain_mfcc.py", bench.speech)
+    return about_ours(ours) | _compared(ours, "script", theirs)
+
+
+def _against_floor(bench: Bench, ours: Measured, dtype: str) -> Round:
     size = sum(split["bytes"] for split in json.loads(ours.stdout)["splits"].values())
-    floor = bench.rival("floor.py", size, "float32" if recipe == "wav2vec2" else "int16").seconds
+    floor = bench.rival(sys.executable, "floor.py", bench.speech, size, dtype).seconds
     return about_ours(ours) | {"floor, s": floor, "ours / floor": ours.seconds / floor}
 
 
-def against_lhotse(bench: Bench, recipe: str, task: str) -> Round:
-    ours = bench.ours(bench.speech, recipe)
-    return about_ours(ours) | _rival(ours, bench.rival("with_lhotse.py", task, python=bench.lhotse))
+def _against_lhotse(bench: Bench, ours: Measured, task: str) -> Round:
+    if not bench.rivals:
+        return {}
+    theirs = bench.rival(bench.rivals, "with_lhotse.py", bench.speech, task)
+    return _compared(ours, "Lhotse", theirs)
 
 
-def against_script(bench: Bench) -> Round:
-    ours = bench.ours(bench.speech, "voxforge-ctc")
-    return about_ours(ours) | _rival(ours, bench.rival("plain_mfcc.py"))
-
-
-def _rival(ours: Measured, theirs: Measured) -> Round:
+def _compared(ours: Measured, name: str, theirs: Measured) -> Round:
     return {
-        "rival, s": theirs.seconds,
-        "rival's largest, MB": max(theirs.first_mb, theirs.others_mb),
-        "rival / ours": theirs.seconds / ours.seconds,
+        f"{name}, s": theirs.seconds,
+        f"{name}, MB": max(theirs.first_mb, theirs.others_mb),
+        f"{name} / ours": theirs.seconds / ours.seconds,
     }
 
 
 def short_clips(bench: Bench) -> Round:
     ours = bench.ours(bench.short_clips, "waveform")
     return about_ours(ours) | {"CPU a clip, ms": ours.cpu_seconds / _counts(ours)["rows"] * 1000}
+
+
+def long_recording(bench: Bench) -> Round:
+    windows = "--set=fit.seconds=1", "--set=fit.long=segment"
+    ours = bench.ours(bench.long_recording, "log-mel", *windows)
+    return about_ours(ours) | {"share with all cores busy": ours.all_busy}
 
 
 def scale(bench: Bench) -> Round:
@@ -160,14 +200,14 @@ def _counts(run: Measured) -> dict[str, int]:
 
 
 BENCHMARKS: dict[str, Callable[[Bench], Round]] = {
-    **{
-        recipe: functools.partial(against_floor, recipe=recipe)
-        for recipe in ("waveform", "audax", "wav2vec2")
-    },
-    "lhotse-shar": functools.partial(against_lhotse, recipe="audax", task="shar"),
-    "lhotse-fbank": functools.partial(against_lhotse, recipe="kaldi-fbank", task="fbank"),
-    "voxforge-ctc": against_script,
+    "waveform": waveform,
+    "audax": audax,
+    "wav2vec2": wav2vec2,
+    "kaldi-fbank": kaldi_fbank,
+    "whisper": whisper,
+    "voxforge-ctc": voxforge_ctc,
     "short-clips": short_clips,
+    "long-recording": long_recording,
     "reruns": reruns,
     "start-up": start_up,
     "manifest": manifest,
@@ -183,21 +223,32 @@ def report(name: str, rounds: list[Round]) -> Iterator[str]:
         yield f"  {figure:26}{statistics.median(values):9.2f}   {spread}"
 
 
+def cpu_name() -> str:
+    if platform.system() == "Darwin":
+        command = ["sysctl", "-n", "machdep.cpu.brand_string"]
+        return subprocess.check_output(command, text=True).strip()
+    # A virtual machine may state no more than a brand, which the numbers then narrow down.
+    facts = dict(re.findall(r"(?m)^(.+?)\s*: (.*)", Path("/proc/cpuinfo").read_text()))
+    if "model name" not in facts:
+        return platform.machine()
+    return f"{facts['model name']} (family {facts.get('cpu family')}, model {facts.get('model')})"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("source", type=Path, help="LibriSpeech clips, repeated to fill the hours")
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(BENCHMARKS))
-    parser.add_argument("--lhotse", type=Path, help="the Python of an environment with Lhotse")
+    parser.add_argument("--rivals", type=Path, metavar="PYTHON")
     parser.add_argument("--hours", type=float, default=20)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--scratch", type=Path, help="needs 2 GB for each hour")
     arguments = parser.parse_intermixed_args()
-    names = arguments.names or [n for n in BENCHMARKS if arguments.lhotse or "lhotse" not in n]
-    for name in names:
-        if name not in BENCHMARKS or ("lhotse" in name and not arguments.lhotse):
-            parser.error(f"{name} is no benchmark, or needs --lhotse")
+    names = arguments.names or list(BENCHMARKS)
+    for name in set(names) - set(BENCHMARKS):
+        parser.error(f"{name} is no benchmark")
 
-    print(f"Medians of {arguments.rounds} on {usable_cores()} of {os.cpu_count()} cores")
+    cores = f"{usable_cores()} of {os.cpu_count()} cores"
+    print(f"Medians of {arguments.rounds} on {cores} of {cpu_name()}", flush=True)
     with tempfile.TemporaryDirectory(dir=arguments.scratch) as scratch:
         bench = Bench(arguments, Path(scratch))
         for name in names:

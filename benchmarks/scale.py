@@ -15,7 +15,6 @@ import threading
 from collections.abc import Iterator
 from pathlib import Path
 
-import psutil
 import soundfile
 
 from benchmarks.corpus import linked_corpus
@@ -59,8 +58,9 @@ def build(name: str, source: Path, out: Path, *flags: str, is_rerun: bool = Fals
     run = measure([*SOUNDSHARD, "build", source, "-o", out, "--json", *flags])
     counts = json.loads(run.stdout)["counts"]
     print(
-        f"{name}: {run.seconds:.1f} s, {run.cpu_seconds / run.seconds:.2f} cores busy, driver "
-        f"{run.first_mb:.0f} MB, largest worker {run.others_mb:.0f} MB, "
+        f"{name}: {run.seconds:.1f} s, {run.cpu_seconds / run.seconds:.2f} cores busy, all of "
+        f"them {run.all_busy:.0%} of the time, driver {run.first_mb:.0f} MB, "
+        f"largest worker {run.others_mb:.0f} MB, "
         f"{counts['decoded']:,} decoded, {counts['reused']:,} reused",
         flush=True,
     )
@@ -93,12 +93,11 @@ def splits(source: Path, scratch: Path) -> None:
 
 @contextlib.contextmanager
 def watching(folder: Path) -> Iterator[None]:
-    """The disk that the block takes at most, and the share of its seconds with every core busy."""
-    free, busy, done = [shutil.disk_usage(folder).free], [], threading.Event()
+    """Print the most disk that the block takes."""
+    free, done = [shutil.disk_usage(folder).free], threading.Event()
 
     def watch() -> None:
-        while not done.is_set():
-            busy.append(min(psutil.cpu_percent(1, percpu=True)) > 80)
+        while not done.wait(1):
             free.append(shutil.disk_usage(folder).free)
 
     (watcher := threading.Thread(target=watch)).start()
@@ -107,7 +106,7 @@ def watching(folder: Path) -> Iterator[None]:
     finally:
         done.set()
         watcher.join()
-    print(f"peak disk {(free[0] - min(free)) / 1e9:.1f} GB, all busy {sum(busy) / len(busy):.0%}")
+    print(f"peak disk {(free[0] - min(free)) / 1e9:.1f} GB")
 
 
 def librispeech(source: Path, scratch: Path) -> None:
