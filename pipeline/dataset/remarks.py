@@ -28,6 +28,7 @@ def remarks(
     return [
         *_thin_splits(plan, splits, counts),
         *_unused_augmentation(plan, splits),
+        *_without_features(splits),
         *leaks(splits, batches),
         *_unended(batches),
         *_untranscribed(batches),
@@ -74,6 +75,17 @@ def _unused_augmentation(plan: Plan, splits: Mapping[str, Split]) -> Iterator[st
             "augment had no effect, as no split's name starts with train. "
             "For another split, pass --set splits.NAME.augment.speed=0.9,1,1.1."
         )
+
+
+def _without_features(splits: Mapping[str, Split]) -> Iterator[str]:
+    for name, split in splits.items():
+        field = split.schema.get("features")
+        is_wanted = split.recipe["features"] and split.recipe["output"]["layout"] == "standard"
+        if is_wanted and (field is None or field.optional):
+            yield (
+                f"{'Some' if field else 'The'} records of {name} have no features. Those are "
+                "computed from audio, and precomputed arrays are stored as they are."
+            )
 
 
 def _unended(batches: Batches) -> Iterator[str]:

@@ -19,7 +19,6 @@ from soundshard.transforms.records.compression import decompressed, sniff
 from soundshard.transforms.records.parse import (
     NotAnExampleError,
     Value,
-    find,
     parse_example,
     parse_tensor,
 )
@@ -47,7 +46,7 @@ def frames_of(path: str) -> Iterator[framing.Frame]:
 
 def id_of(data: bytes) -> str | None:
     try:
-        ids = find(data, "id")[0]
+        ids = parse_example(data, ["id"]).features.get("id", [])
     except NotAnExampleError:
         return None
     if not len(ids):

@@ -11,11 +11,12 @@ from hypothesis import strategies as st
 
 from soundshard.configs.errors import MissingExtraError, SoundshardError, UsageError
 from soundshard.configs.recipe import Limits
+from soundshard.pipeline import build
 from soundshard.transforms.arrays import load_arrays, mark_arrays
 from soundshard.transforms.drops import DropError
 from soundshard.transforms.row import Row
 from tests.corpora.helpers import make, read
-from tests.support import examples
+from tests.support import dataset_json, examples, examples_by_id, write_clip
 
 
 def npy(array):
@@ -229,3 +230,19 @@ def test_without_joblib_the_run_fails_and_names_the_extra(golden, monkeypatch):
     monkeypatch.setitem(sys.modules, "joblib", None)
     with pytest.raises(MissingExtraError, match="pickles"):
         read(golden / "las/input/features", allow_pickle=True)
+
+
+def test_arrays_beside_audio_stay_as_they_are_and_out_of_the_statistics(tmp_path, out):
+    write_clip(tmp_path / "a.wav")
+    make(tmp_path, {"b.npy": npy(np.arange(3)), "m.csv": "path\na.wav\nb.npy\n"})
+    alone = build(tmp_path / "a.wav", tmp_path / "alone", recipe="log-mel")
+    (warning,) = build(tmp_path / "m.csv", out, recipe="log-mel").warnings
+    assert (alone.warnings, warning[:39]) == ([], "Some records of train have no features.")
+    assert dataset_json(out)["feature_stats"] == dataset_json(tmp_path / "alone")["feature_stats"]
+    assert examples_by_id(out)["b.npy"]["array"] == [np.arange(3).tobytes()]
+
+
+def test_an_array_called_features_gives_the_statistics(tmp_path, out):
+    make(tmp_path, {"a.npz": npz(features=np.array([[1], [3]], np.float32))})
+    assert build(tmp_path / "a.npz", out, recipe="log-mel").warnings == []
+    assert dataset_json(out)["feature_stats"] == {"frames": 2, "mean": [2], "std": [1]}

@@ -4,7 +4,7 @@ import msgspec
 import numpy as np
 
 from soundshard.configs.recipe import Recipe
-from soundshard.transforms.records.parse import find
+from soundshard.transforms.records.parse import parse_example
 
 
 def wants_moments(recipe: Recipe) -> bool:
@@ -18,8 +18,13 @@ class Moments(msgspec.Struct):
     is_ragged: bool = False  # frames differ in shape, so there is nothing to average
 
     def add_record(self, data: bytes, dtype: str) -> None:
-        raw, shape = find(data, "features", "features_shape")
-        frames, *frame_shape = np.asarray(shape).tolist()
+        found = parse_example(data, ("features", "features_shape")).features
+        if len(found) < 2:  # a row of precomputed arrays
+            return
+        raw, (frames, *frame_shape) = (
+            found["features"],
+            np.asarray(found["features_shape"]).tolist(),
+        )
         # In float64, since the variance is a small difference between two large sums.
         values = np.frombuffer(raw[0], dtype).astype(np.float64).reshape(frames, -1)
         sums = np.stack([np.ones(frames) @ values, np.einsum("ij,ij->j", values, values)])

@@ -40,18 +40,6 @@ def parse_example(data: bytes, keys: Container[str | None] | None = None) -> Par
     return parsed
 
 
-def find(data: bytes, *keys: str) -> list[Value]:
-    """The values of some features, in the order asked for. Parsing stops at the last of them."""
-    found: dict[str, Value] = {}
-    for _, body in _fields(memoryview(data)):
-        for key, value in _entries(body):
-            if key in keys:
-                found[key] = _value(value)
-                if len(found) == len(keys):
-                    return [found[key] for key in keys]
-    raise NotAnExampleError
-
-
 def parse_tensor(data: memoryview) -> NDArray[Any]:
     """A TensorProto of the kind that `example.tensor` writes."""
     fields = dict(_fields(data))

@@ -33,6 +33,8 @@ def _build(content: Content) -> Iterator[RecordBuilder]:
         record.text("speaker", clip.speaker)
     for name, array in clip.arrays.items():
         record.array(name, np.asarray(array))
+    if content.recipe.features and "features" in clip.arrays:
+        _check_type(record.schema["features"].dtype, content.recipe.output.features)
     yield record
 
 
@@ -62,6 +64,16 @@ def _add_features(record: RecordBuilder, content: Content) -> None:
     shape = _declared(features.shape, content.recipe.fit)
     record.raw("features", features, shape, "features_shape")
     record.shape("features_shape", features.shape)
+
+
+def _check_type(given: str, wanted: str) -> None:
+    """An array of this name enters the features' statistics, which read it by the recipe's type."""
+    if given != wanted:
+        raise reject(
+            "bad_array",
+            f'The array "features" is {given}, and this recipe\'s features are {wanted}. '
+            "To store arrays as they are, pass --recipe waveform.",
+        )
 
 
 def _declared(shape: tuple[int, ...], fit: Fit) -> Shape:
