@@ -32,6 +32,7 @@ SLOW = (
     "tests/stores/test_seaweedfs.py",
     # Many builds, or builds that are cut off
     "tests/archives/test_as_folders.py",
+    "tests/pipeline/test_advice.py",
     "tests/pipeline/test_local_runner.py",
     "tests/pipeline/test_splits_and_plan.py",
     "tests/reading/test_rebuilds.py",

@@ -147,6 +147,7 @@ class Gathered:
             audio_root=storage.absolute(request.audio_root) if request.audio_root else None,
             encoding=request.encoding,
             delimiter=request.delimiter,
+            has_label_map=bool(self._known_labels),
             allow_pickle=request.allow_pickle,
             subwords=names_subwords(recipe.text),
             wanted_columns=tuple(dict.fromkeys(columns)),

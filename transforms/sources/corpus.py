@@ -14,6 +14,7 @@ class SourceOptions:
     audio_root: str | None = None  # --audio-root
     encoding: str | None = None  # --encoding
     delimiter: str | None = None  # --delimiter
+    has_label_map: bool = False
     allow_pickle: bool = False  # --allow-pickle
     subwords: bool = False  # which token files of precomputed features to take
     wanted_columns: tuple[str, ...] = ()  # the only ones that go into Row.columns

@@ -126,7 +126,7 @@ class Described(FolderCorpus):
 
     def open(self) -> FolderCorpus:
         it, aliases, columns = self.it, dict[str, str](), self._own | self._flags
-        if it.note and not any(f"'{role}=" in it.note for role in self._flags):  # already followed
+        if it.note and not any(f"{role}=" in it.note for role in self._flags):  # already followed
             self.notes.append(it.note)
         for folder in filter(self._is_copy, self.top.descend()):
             folder.pass_over()
@@ -135,7 +135,7 @@ class Described(FolderCorpus):
         elif found := next(Pattern(classes).files(self.top), None):
             self.label_ids |= read_label_map(found[0].take().path)
             aliases = read_label_aliases(found[0].path)
-        else:
+        elif not self.options.has_label_map:
             remedy = "Put it with the tables, or name it with --labels-map."
             self.warnings.append(f"{classes} is absent, so label ids are not its own. {remedy}")
         if it.table and not self.tables:

@@ -96,7 +96,7 @@ def _resolver(root: Folder, corpus: FolderCorpus, values: list[str]) -> PathReso
         bases = root.path, parent, posixpath.dirname(parent), os.getcwd()
         paths.roots = {base: "" for base in bases if ":" not in base[-2:]}
     paths.settle([_normal(value) for value in values[:1000]])
-    if paths.root:
+    if paths.root and not corpus.options.audio_root:
         where = f"are taken from {paths.root}; --audio-root names another folder"
         corpus.notes.append(f"Relative paths in {root.place}wav.scp {where}.")
     return paths
