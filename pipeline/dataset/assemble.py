@@ -16,7 +16,7 @@ import msgspec
 import numpy as np
 import pyarrow.compute as pc
 
-from soundshard.configs.errors import SoundshardError, quoted
+from soundshard.configs.errors import SoundshardError, one_line, quoted
 from soundshard.pipeline.dataset import interop, model, naming
 from soundshard.pipeline.dataset.account import Account, total
 from soundshard.pipeline.dataset.index import IndexFile, IndexWriter
@@ -108,7 +108,7 @@ def _join_shards(
             tally.add(table)
             if shard.compression == "none":
                 offsets[interop.offsets_name(name)].write(interop.offset_lines(table))
-        used |= tally.schemas
+        used.update(tally.schemas)
         if split in old:
             counts = msgspec.structs.replace(
                 old[split].counts, decoded=0, reused=old[split].counts.kept
@@ -117,7 +117,7 @@ def _join_shards(
         elif repeated := tally.repeated_ids():
             raise _repeated(job, own, repeated)
         else:
-            merged = schema.merge(schemas[key] for key in sorted(tally.schemas))
+            merged = tally.merged(schemas)
             splits[split] = _describe(job, own, names, tally, merged, account.counts[split])
     writer.finish({key: schemas[key] for key in sorted(used)})
     return splits, offsets
@@ -177,7 +177,7 @@ class _Tally:
     """What dataset.json says of a split's records, added up part by part."""
 
     def __init__(self) -> None:
-        self.schemas: set[int] = set()
+        self.schemas: dict[int, str] = {}  # each with a file whose record has it
         self.sums: dict[str, float] = defaultdict(float)
         self.source_rates: Counter[int] = Counter()
         self._counts: Counter[str] = Counter()
@@ -185,7 +185,8 @@ class _Tally:
         self._ids = bytearray()  # eight bytes of hash each
 
     def add(self, table: Table) -> None:
-        self.schemas.update(table["schema"].unique().to_pylist())
+        for key in set(table["schema"].unique().to_pylist()).difference(self.schemas):
+            self.schemas[key] = table["path"][table["schema"].index(key).as_py()].as_py()
         rates = table["source_rate"].drop_null().value_counts().to_pylist()
         self.source_rates.update({one["values"]: one["counts"] for one in rates})
         self._ids += np.fromiter(map(hash, table["id"].to_pylist()), np.int64).tobytes()
@@ -195,6 +196,18 @@ class _Tally:
                 self._counts[unit] += count
                 self.sums[unit] += pc.sum(column).as_py()
                 self._extremes[unit] += pc.min_max(column).as_py().values()
+
+    def merged(self, schemas: Mapping[int, schema.Schema]) -> schema.Schema:
+        merged = schemas[min(self.schemas)]
+        for key, path in sorted(self.schemas.items()):
+            try:
+                merged = schema.merge([merged, schemas[key]])
+            except SoundshardError as error:
+                raise SoundshardError(
+                    f"Not published: {error} {one_line(path)} is of the second kind. If the files "
+                    "differ in their channels, pass --set audio.channels=mono."
+                ) from None
+        return merged
 
     def lengths(self, *units: str) -> Lengths | None:
         """In the first of the units that has something to count."""

@@ -5,6 +5,7 @@ tests/manifests/test_no_silent_misread.py does the same for the guesses about a 
 
 import io
 import json
+import re
 import shlex
 from pathlib import Path
 
@@ -323,6 +324,14 @@ class TestAudio:
     def test_channels_that_cancel(self, follow):
         follow({"c.wav": wav(np.stack([noise(), -noise()], 1))}, "c.wav", "--set audio.channels=0")
         assert np.array_equal(audio(), soundfile.read("a.wav", dtype="int16")[0])
+
+    def test_features_of_mono_beside_those_of_stereo(self, say, follow):
+        make(Path(), {"c.wav": wav(np.stack([noise(), noise(seed=1)], 1))})
+        arguments = "a.wav c.wav --recipe log-mel --set audio.channels=native"
+        rank, name = re.search(r"rank (.) in others.*/(.)\.wav", say(arguments)[1]).groups()
+        assert name == {"2": "a", "3": "c"}[rank]
+        follow({}, arguments, "--set audio.channels=mono")
+        assert [record["features"].shape for record in read("out", "train")] == [(101, 80)] * 2
 
     def test_too_many_channels_for_flac(self, follow):
         files = {"c.wav": wav(np.stack([noise(seed=n) for n in range(9)], 1))}
