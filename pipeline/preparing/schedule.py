@@ -21,7 +21,7 @@ from soundshard.transforms.sources import in_reading_order
 from soundshard.transforms.work import duplicates
 from soundshard.transforms.work.blocks import map_near
 from soundshard.transforms.work.job import Job
-from soundshard.transforms.work.manifest import LIST_NAME, Batch, hash_of_file
+from soundshard.transforms.work.manifest import LIST_NAME, Batch, hash_of_file, read_ahead
 
 _BATCH_ROWS = 64
 _BATCH_BYTES = 16 * 2**20
@@ -87,7 +87,8 @@ class Schedule:
         """What was made of each row's very bytes before."""
         if not self._catalog.origins:
             return [[]] * len(rows)
-        candidates = zip(rows, self._catalog.find(rows), strict=True)
+        candidates = list(zip(rows, self._catalog.find(rows), strict=True))
+        read_ahead([row for row, sets in candidates if sets and sets[0][0].stamp != row.place])
         return map_near(rows[0].path, _of_the_same_bytes, candidates)
 
     def _decide(self, row: Row, found: list[Found]) -> list[Found]:

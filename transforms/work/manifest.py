@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import msgspec
@@ -48,12 +48,18 @@ def read_batch(job: Job, batch: Batch) -> Iterator[Fetched]:
     rows = [row for row in _ROW.decode_lines(lines) if batch.is_again or row.is_to_decode]
     rows[0].share = batch.share
     is_local = all(storage.is_local(row.path) for row in rows)
-    for row in filter(_is_small, rows if is_local else ()):
-        will_read(row.path)
+    read_ahead(rows)
     with status.notes_on_retry(job, batch.start) as working_on:
         for fetched in (map if is_local else map_ahead)(_fetch, rows):
             working_on(fetched.row.path)
             yield fetched
+
+
+def read_ahead(rows: Iterable[Row]) -> None:
+    """Have the disk start on the small files."""
+    for row in rows:
+        if _is_small(row) and storage.is_local(row.path):
+            will_read(row.path)
 
 
 @functools.lru_cache(maxsize=64)
