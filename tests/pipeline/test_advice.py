@@ -352,6 +352,12 @@ class TestAudio:
         follow({}, "long.wav --set limits.record_bytes=1000", "--set limits.record_bytes=1GB")
         assert column("seconds") == [3]
 
+    def test_a_large_record_that_is_cut(self, follow):
+        arguments = "long.wav --set limits.record_bytes=40000"
+        then = f"{arguments} --set fit.long=segment --set fit.seconds=1"
+        follow({}, arguments, "fit.long: segment", then)
+        assert column("start") == [0, 1, 2]
+
     def test_a_transcript_that_would_be_untrue(self, follow):
         arguments = "m.csv --set fit.seconds=1 --set fit.long=segment"
         follow({"m.csv": f"path,text\nlong.wav,{WARM}\n"}, arguments, "--set text.kind=none")
@@ -468,6 +474,15 @@ class TestDamage:
         say("a.wav b.wav --append --compact")
         assert cli("verify", "out").returncode == 0
         assert np.array_equal(audio(), soundfile.read("a.wav", dtype="int16")[0])
+
+    def test_a_damaged_row_that_has_records_in_a_shard_that_stays(self, say, follow):
+        make(Path(), {"m.csv": "path\na.wav\nlong.wav\n"})
+        arguments = "m.csv --append --num-shards 2 --set fit.seconds=1 --set fit.long=segment"
+        say(arguments)
+        flip_byte(shard_paths(Path("out"))[0], -1000)
+        follow({"m.csv": "path\nlong.wav\n"}, arguments, "--compact")
+        joined = np.concatenate([record["audio"] for record in read("out", "train")])
+        assert np.array_equal(joined, soundfile.read("long.wav", dtype="int16")[0])
 
     def test_a_lost_vocabulary(self, say, follow):
         make(Path(), {"m.csv": "path,text\na.wav,ba\n"})
