@@ -21,10 +21,8 @@ class Moments(msgspec.Struct):
         found = parse_example(data, ("features", "features_shape")).features
         if len(found) < 2:  # a row of precomputed arrays
             return
-        raw, (frames, *frame_shape) = (
-            found["features"],
-            np.asarray(found["features_shape"]).tolist(),
-        )
+        raw, shape = found["features"], found["features_shape"]
+        frames, *frame_shape = np.asarray(shape).tolist()
         # In float64, since the variance is a small difference between two large sums.
         values = np.frombuffer(raw[0], dtype).astype(np.float64).reshape(frames, -1)
         sums = np.stack([np.ones(frames) @ values, np.einsum("ij,ij->j", values, values)])
