@@ -99,7 +99,7 @@ def _join_shards(
     """Writes the index, and gives the splits and the files of offsets. `old` splits stay as is."""
     names = {split: _names(job, split, len(own), old.get(split)) for split, own in shards.items()}
     splits, offsets = {}, defaultdict[str, IO[bytes]](io.BytesIO)
-    schemas, used = job.plan.schemas | account.schemas, set()
+    schemas, used = job.plan.schemas | account.schemas, set[int]()
     for split, own in shards.items():
         tally, named = _Tally(), dict(zip((one.path for one in own), names[split], strict=True))
         for shard, table in job.tables(own):
