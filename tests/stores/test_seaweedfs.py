@@ -100,7 +100,7 @@ def test_a_live_run_keeps_its_output_and_a_dead_one_does_not(root):
 def test_of_runs_that_take_the_lock_at_once_one_wins(root):
     path, stamp = f"{root}/lock", None
     with ThreadPoolExecutor(6) as pool:
-        for turn in range(3):  # the server makes each loser wait a second
+        for turn in range(10):
             contents = [b"%d %d" % (turn, rival) for rival in range(6)]
             stamps = pool.map(storage.swap, [path] * 6, contents, [stamp] * 6)
             ((content, stamp),) = [won for won in zip(contents, stamps, strict=True) if won[1]]
