@@ -17,7 +17,6 @@ from soundshard.pipeline.dataset.published import Published, published_in
 from soundshard.transforms import storage
 from soundshard.transforms.storage.ahead import map_ahead
 from soundshard.transforms.storage.intact import force_to_disk, stamp_of
-from soundshard.transforms.work.blocks import map_near
 from soundshard.transforms.work.job import STATE_FOLDER
 
 _OLD_JOURNAL = f"{STATE_FOLDER}/journal.json"
@@ -50,7 +49,7 @@ def move_into_place(out: str, dataset: Dataset, stamp: str) -> None:
     arriving = _still_waiting(out, files.values())
     _remove(out, (name for name in dataset.replaces if name in arriving or name not in files))
     moves = [(storage.join(out, files[n].waiting or ""), storage.join(out, n)) for n in arriving]
-    list(map_near(out, lambda move: storage.move(*move), moves))
+    list(storage.map_near(out, lambda move: storage.move(*move), moves))
 
     in_place = _entries(out, [path for path, file in files.items() if file.waiting])
     for folder in {os.path.dirname(entry.path) for entry in in_place.values()}:
@@ -79,7 +78,7 @@ def stand_in(out: str, dataset: Dataset) -> None:
             raise _vanished(file)
 
     _remove(out, set(dataset.replaces).difference(file.path for file in dataset.all_files()))
-    list(map_near(out, copy, [file for file in dataset.all_files() if file.waiting]))
+    list(storage.map_near(out, copy, [file for file in dataset.all_files() if file.waiting]))
 
 
 def finish_earlier(out: str) -> tuple[Published | None, bool]:

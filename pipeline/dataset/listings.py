@@ -3,7 +3,7 @@
 import tempfile
 import weakref
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 import msgspec
 import xxhash
@@ -57,13 +57,11 @@ def filters_by_place(recipe: Recipe) -> bool:
 class DropList:
     """Lines on their way into a file. Memory holds only their count, and a few examples."""
 
-    def __init__(self, lines: Iterable[Listed] = ()) -> None:
+    def __init__(self) -> None:
         self.file = tempfile.SpooledTemporaryFile(2**20)  # noqa: SIM115
         weakref.finalize(self, self.file.close)
         self.reasons: Counter[str] = Counter()
         self._examples: list[tuple[bool, Listed]] = []
-        for line in lines:
-            self.add(line)
 
     def __len__(self) -> int:
         return self.reasons.total()

@@ -22,7 +22,7 @@ from soundshard.transforms import storage
 from soundshard.transforms.storage.hashing import HashingReader
 from soundshard.transforms.storage.intact import stamp_if_intact
 from soundshard.transforms.work import blocks, notes, shards
-from soundshard.transforms.work.blocks import map_near, unique_name
+from soundshard.transforms.work.blocks import unique_name
 from soundshard.transforms.work.job import Job, Written
 from soundshard.transforms.work.shuffle import Shards
 
@@ -81,7 +81,7 @@ def _new_shards(job: Job) -> dict[str, list[Written]]:
     new = defaultdict(list)
     asked = blocks.load(job.path("shards"), Shards) if job.plan.shards else Shards(0, {}, {})
     paths = [job.path(shards.FOLDER, str(number)) for number in range(asked.tasks)]
-    for shard in map_near(job.work, lambda path: blocks.load(path, Written), paths):
+    for shard in storage.map_near(job.work, lambda path: blocks.load(path, Written), paths):
         new[shard.split].append(shard)
     for split, records in asked.records.items():
         if extra := sum(shard.records for shard in new[split]) - records:
@@ -130,7 +130,7 @@ def _stage_shards(job: Job, dataset: Dataset, final: Mapping[str, Sequence[Writt
         file.waiting = path.removeprefix(f"{job.out}/")
 
     pairs = [zip(dataset.splits[split].shards, own, strict=True) for split, own in final.items()]
-    list(map_near(job.out, stage, (pair for own in pairs for pair in own)))
+    list(storage.map_near(job.out, stage, (pair for own in pairs for pair in own)))
 
 
 def _stage_files(job: Job, contents: Contents, current: Published | None) -> list[File]:
@@ -150,7 +150,7 @@ def _stage_files(job: Job, contents: Contents, current: Published | None) -> lis
             file.waiting = path.removeprefix(f"{job.out}/")
         return file
 
-    return list(map_near(job.out, stage, sorted(contents)))
+    return list(storage.map_near(job.out, stage, sorted(contents)))
 
 
 def _clear_up(job: Job, needs_staged: bool) -> None:

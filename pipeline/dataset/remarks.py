@@ -8,10 +8,11 @@ import numpy as np
 import pyarrow.compute as pc
 
 from soundshard.configs.errors import quoted
-from soundshard.configs.recipe import Augment
+from soundshard.configs.recipe import Augment, Recipe
 from soundshard.pipeline.dataset.leaks import Batches, Numbers, column, leaks, values_at
 from soundshard.pipeline.dataset.model import Counts, Split
 from soundshard.pipeline.words import count
+from soundshard.transforms.records.moments import wants_moments
 from soundshard.transforms.work.job import Plan
 
 _CHARACTERS_SHOWN = 12
@@ -80,8 +81,7 @@ def _unused_augmentation(plan: Plan, splits: Mapping[str, Split]) -> Iterator[st
 def _without_features(splits: Mapping[str, Split]) -> Iterator[str]:
     for name, split in splits.items():
         field = split.schema.get("features")
-        is_wanted = split.recipe["features"] and split.recipe["output"]["layout"] == "standard"
-        if is_wanted and (field is None or field.optional):
+        if (field is None or field.optional) and wants_moments(Recipe.model_validate(split.recipe)):
             yield (
                 f"{'Some' if field else 'The'} records of {name} have no features. Those are "
                 "computed from audio, and precomputed arrays are stored as they are."

@@ -169,4 +169,4 @@ def _load_all(paths: list[str], kind: type[blocks.Value]) -> list[blocks.Value]:
             return blocks.load(path, kind)
         return None
 
-    return list(filter(None, blocks.map_near(min(paths, default=""), load, sorted(paths))))
+    return list(filter(None, storage.map_near(min(paths, default=""), load, sorted(paths))))

@@ -19,7 +19,6 @@ from soundshard.transforms.records.framing import OVERHEAD
 from soundshard.transforms.row import Row
 from soundshard.transforms.sources import in_reading_order
 from soundshard.transforms.work import duplicates
-from soundshard.transforms.work.blocks import map_near
 from soundshard.transforms.work.job import Job
 from soundshard.transforms.work.manifest import LIST_NAME, Batch, hash_of_file, read_ahead
 
@@ -89,7 +88,7 @@ class Schedule:
             return [[]] * len(rows)
         candidates = list(zip(rows, self._catalog.find(rows), strict=True))
         read_ahead([row for row, sets in candidates if sets and sets[0][0].stamp != row.place])
-        return map_near(rows[0].path, _of_the_same_bytes, candidates)
+        return storage.map_near(rows[0].path, _of_the_same_bytes, candidates)
 
     def _decide(self, row: Row, found: list[Found]) -> list[Found]:
         """Returns the records to reuse."""

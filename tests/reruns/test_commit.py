@@ -14,7 +14,6 @@ from soundshard.pipeline import SoundshardError, build, graph, read, verify
 from soundshard.pipeline.dataset import commit
 from soundshard.pipeline.dataset.publish import publish
 from soundshard.transforms import storage
-from soundshard.transforms.work import blocks
 from tests.support import Corpus, dataset_json, everything, jsonl, restore, shard_bytes, snapshot
 
 OPTIONS = {"seed": 1, "num_shards": 2, "quiet": True, "overrides": ["output.compression=gzip"]}
@@ -57,7 +56,7 @@ def test_two_attempts_interleaved_at_any_step_leave_a_whole_dataset(
         with monkeypatch.context() as patch:
             for name in CHANGES:
                 patch.setattr(storage, name, pausing(getattr(storage, name)))
-            for module in (commit, blocks):
+            for module in (commit, storage):
                 patch.setattr(module, "map_ahead", map)  # so that the steps have one order
             publish(job)
 

@@ -115,9 +115,11 @@ class _Bucket:
 
     def _remember(self, entries: list[Entry]) -> None:
         for path, size, stamp in entries:
-            packed = f"{size}\0{stamp}\0{'' if path == nfc(path) else path}"
+            composed = nfc(path)
+            packed = f"{size}\0{stamp}\0{'' if path == composed else path}"
             self._objects[_key(path)] = packed
-            self._objects.setdefault(_key(nfc(path)), packed)
+            if path != composed:
+                self._objects.setdefault(_key(composed), packed)
 
 
 def _key(path: str) -> int:

@@ -15,11 +15,12 @@ import posixpath
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING, BinaryIO, TypeVar
 
 from soundshard.configs.errors import UsageError
+from soundshard.transforms.storage.ahead import map_ahead
 from soundshard.transforms.storage.archives import names as _names
 from soundshard.transforms.storage.base import Entry, Listing, StorageError, Store
 from soundshard.transforms.storage.local import LocalStore
@@ -28,6 +29,8 @@ if TYPE_CHECKING:
     from soundshard.transforms.storage.archives.opened import Holder
     from soundshard.transforms.storage.archives.view import View
 
+_In = TypeVar("_In")
+_Out = TypeVar("_Out")
 __all__ = ["Entry", "Listing", "StorageError"]
 
 # The settings that name the folders for saved listings of archives, and for unpacked copies.
@@ -94,6 +97,13 @@ def position(path: str) -> tuple[int, int] | None:
 
 def is_local(path: str) -> bool:
     return path.startswith("/") or "://" not in path
+
+
+def map_near(
+    place: str, function: Callable[[_In], _Out], items: Iterable[_In], ahead: int = 8
+) -> Iterator[_Out]:
+    """`map`, on threads where `place` is on a store and each item would wait for a reply."""
+    return map(function, items) if is_local(place) else map_ahead(function, items, ahead)
 
 
 def absolute(path: str | os.PathLike[str]) -> str:

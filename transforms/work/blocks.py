@@ -6,7 +6,6 @@ A block is a TFRecord frame. It holds a record, a list of references, or a part 
 import contextlib
 import functools
 import os
-from collections.abc import Callable, Iterable, Iterator
 from typing import Any, BinaryIO, NamedTuple, Self, TypeVar
 
 import msgspec
@@ -17,9 +16,7 @@ from soundshard.configs.errors import SoundshardError
 from soundshard.transforms import storage
 from soundshard.transforms.record import Table
 from soundshard.transforms.records import framing
-from soundshard.transforms.storage.ahead import map_ahead
 
-_In = TypeVar("_In")
 Value = TypeVar("Value")
 
 
@@ -118,11 +115,6 @@ def load(path: str, kind: type[Value]) -> Value:
 def unique_name(suffix: str = "") -> str:
     """A retried bundle must never write over what its first attempt announced."""
     return os.urandom(8).hex() + suffix
-
-
-def map_near(place: str, function: Callable[[_In], Value], items: Iterable[_In]) -> Iterator[Value]:
-    """`map`, on threads where `place` is on a store and each item would wait for a reply."""
-    return map(function, items) if storage.is_local(place) else map_ahead(function, items)
 
 
 def _pack(value: object) -> bytes:

@@ -130,7 +130,7 @@ class Job:
     def tables(self, shards: Iterable[Written]) -> Iterator[tuple[Written, Table]]:
         """Their parts of the index, in order."""
         parts = [(shard, part) for shard in shards for part in shard.index]
-        return blocks.map_near(self.work, lambda part: (part[0], part[1].table()), parts)
+        return storage.map_near(self.work, lambda part: (part[0], part[1].table()), parts)
 
     def save(self, plan: Plan) -> None:
         blocks.save(self.path("plan"), plan)

@@ -75,4 +75,4 @@ class NoteTaker:
 def all_notes(job: Job) -> Iterator[Note]:
     spilled = blocks.load(job.path(SPILLED), list[str])
     paths = [*spilled, *(entry.path for entry in storage.walk(job.path(FOLDER)))]
-    return blocks.map_near(job.work, lambda path: blocks.load(path, Note), paths)
+    return storage.map_near(job.work, lambda path: blocks.load(path, Note), paths)

@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 import xxhash
 
+from soundshard.transforms import storage
 from soundshard.transforms.encode import Encoded
 from soundshard.transforms.record import Record
 from soundshard.transforms.records.schema import Schema
@@ -192,7 +193,7 @@ def sort_bucket(job: Job, bucket: Block) -> Sorted:
 def _records_in(
     job: Job, pieces: list[Piece], rejected: set[int], remade: set[int]
 ) -> Iterator[tuple[Piece, Record]]:
-    loaded = blocks.map_near(job.work, lambda piece: piece.block.load(list[Record]), pieces)
+    loaded = storage.map_near(job.work, lambda piece: piece.block.load(list[Record]), pieces)
     for piece, found in zip(pieces, loaded, strict=True):
         # A row is kept whole or not at all, and is never part old and part new.
         left_out = remade if piece.is_reused else rejected

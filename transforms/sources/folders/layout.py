@@ -18,7 +18,6 @@ from soundshard.transforms.sources.folders.tree import File, Folder, ListedFiles
 from soundshard.transforms.sources.lines import read_lines
 from soundshard.transforms.sources.manifest.paths import PathResolver
 from soundshard.transforms.sources.manifest.table import Item
-from soundshard.transforms.storage.ahead import map_ahead
 from soundshard.transforms.unicode import nfc
 
 _THREADS = 32
@@ -40,9 +39,7 @@ class FolderCorpus(Corpus):
         return PathResolver(table, self.options.audio_root, ListedFiles(self.top))
 
     def map(self, read: Callable[[Any], Item], items: Iterable[Any]) -> Iterator[Item]:
-        """In order. On a store, where each small file costs a round trip, reads overlap."""
-        is_local = storage.is_local(self.top.path)
-        return map(read, items) if is_local else map_ahead(read, items, _THREADS)
+        return storage.map_near(self.top.path, read, items, _THREADS)
 
     def lines(self, file: File | None) -> Iterator[tuple[str, str]]:
         """The origin and the text of each filled line of a list that the whole corpus needs."""

@@ -151,8 +151,8 @@ def build_tree(location: str, entries: Iterable[Entry]) -> Folder:
     for path, size, stamp in entries:
         place, _, name = path[len(top.path) + 1 :].rpartition("/")
         if name and (folder := folder_at(place)):
-            if nfc(name) != name:
-                folder.aliases[nfc(name)] = len(folder.names)
+            if (composed := nfc(name)) != name:
+                folder.aliases[composed] = len(folder.names)
             folder.names.append(name)
             folder.sizes.append(size)
             folder.stamps += stamp.encode()
