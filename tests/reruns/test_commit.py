@@ -25,6 +25,11 @@ def ids(place):
     return sorted(record["id"] for record in read(place))
 
 
+def in_turn(function, items, ahead=0):
+    """`map_ahead` without its threads, so that the steps have one order."""
+    return map(function, items)
+
+
 @pytest.mark.parametrize("where", ["local", "s3_bucket", "gcs_bucket"])
 def test_two_attempts_interleaved_at_any_step_leave_a_whole_dataset(
     where, request, tmp_path, monkeypatch
@@ -57,7 +62,7 @@ def test_two_attempts_interleaved_at_any_step_leave_a_whole_dataset(
             for name in CHANGES:
                 patch.setattr(storage, name, pausing(getattr(storage, name)))
             for module in (commit, storage):
-                patch.setattr(module, "map_ahead", map)  # so that the steps have one order
+                patch.setattr(module, "map_ahead", in_turn)
             publish(job)
 
     def in_every_way(job):
