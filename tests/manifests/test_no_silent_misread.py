@@ -8,12 +8,14 @@ import re
 import shlex
 
 import numpy as np
+import pyarrow as pa
 import pytest
 import soundfile
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from soundshard.configs.errors import SoundshardError
+from soundshard.configs.recipe import Limits
 from soundshard.pipeline import build
 from soundshard.pipeline.console import Console
 from soundshard.pipeline.preparing.codebook import make_codebook, supplied_label_map
@@ -114,6 +116,9 @@ def test_a_range_is_read_whole_under_any_plain_name_and_unit(here, header, cells
         ("debut,turn_duration", "1,1"),
         ("debut_ms,duration_ms", "1000,1000"),
         ("debut_samples,length", "16000,1"),
+        ("開始,終了", "0:01,0:02"),
+        ("von_ms,bis_ms", "1000,2000"),
+        ("von (s),bis (s)", "1,2"),
     ],
 )
 def test_a_doubtful_range_stops_the_run_with_flags_that_give_it(here, header, cells):
@@ -129,12 +134,14 @@ def test_a_time_before_an_offset_may_be_its_onset(here):
     assert fields(gather("m.csv", **flags), "offset", "duration") == [(1, 1)]
 
 
-@pytest.mark.parametrize(
-    ("header", "cells"),
-    [("debut,fin", "1,2"), ("開始,終了", "0:01,0:02"), ("von_ms,bis_ms", "1000,2000")],
-)
-def test_a_range_under_two_unknown_names_is_warned_of_with_flags_that_give_it(here, header, cells):
-    make(here, {"m.csv": f"path,{header}\nrec.wav,{cells}\n"})
+def test_two_unknown_columns_that_cut_a_file_in_several_ways_stop_the_run(here):
+    make(here, {"m.csv": "id,path,debut,fin\nx,rec.wav,1,2\ny,rec.wav,2,2.5\n"})
+    assert fields(as_advised("m.csv"), "offset", "duration") == [(1, 1), (2, 0.5)]
+    assert fields(gather("m.csv", columns={"offset": ""}), "offset") == [(None,)] * 2
+
+
+def test_two_unknown_columns_that_may_be_a_range_are_warned_of_with_flags_that_give_it(here):
+    make(here, {"m.csv": "path,debut,fin\nrec.wav,1,2\n"})
     (warning,) = gather("m.csv").warnings
     assert fields(gather("m.csv", **advice(warning)), "offset", "duration") == [(1, 1)]
     assert gather("m.csv", columns={"offset": ""}).warnings == []
@@ -266,6 +273,23 @@ def test_manifests_that_are_named_for_splits_stay_apart(here, names):
 def test_a_column_of_split_names_gives_the_splits_whatever_it_is_called(here):
     make(here, {"m.csv": "path,usage\na.wav,train\nb.wav,test\n"})
     assert fields(gather("m.csv"), "split") == [("train",), ("test",)]
+
+
+@pytest.mark.parametrize("kind", [pa.string(), pa.dictionary(pa.int8(), pa.string())])
+def test_parquet_s_columns_of_unknown_names_are_looked_at_as_a_csv_s_are(here, kind):
+    splits = ["train", "test"] * 2500  # more than one batch
+    columns = {
+        "id": [str(number) for number in range(5000)],
+        "path": ["a.wav"] * 5000,
+        "usage": pa.array(splits, kind),
+        "remark": [RAIN] * 5000,
+        "score": np.ones(5000, np.float16),
+        "scan": ["x" * 2**21] + [""] * 4999,
+        "late_scan": [""] * 2000 + ["x" * 2**21] + [""] * 2999,
+    }
+    corpus = opened(here, parquet(columns), limits=Limits(line_bytes=2**20))
+    assert [row.split for row in corpus.rows] == splits
+    assert ["--column text=remark" in warning for warning in corpus.warnings] == [True]
 
 
 @pytest.mark.parametrize("odd", ["train.", "TRAIN", wide("train")])
@@ -478,7 +502,7 @@ UNITS = {"": 1, "_s": 1, "_time": 1, " (sec)": 1, "_ms": 1000, " [msec]": 1000, 
 @given(
     spans=st.lists(st.tuples(st.integers(1, 10), st.integers(1, 10)), min_size=1, max_size=3),
     names=st.tuples(st.sampled_from(STARTS), st.sampled_from(ENDS + LENGTHS)).filter(
-        lambda names: names[0] != names[1] and names != ("debut", "fin")
+        lambda names: names[0] != names[1]
     ),
     unit=st.sampled_from(list(UNITS)),
     text=st.sampled_from(["text", "sentence", "words", "caption", "utterance", "raw_text"]),
@@ -488,6 +512,8 @@ UNITS = {"": 1, "_s": 1, "_time": 1, " (sec)": 1, "_ms": 1000, " [msec]": 1000, 
 def test_rows_under_any_names_units_and_dialects_give_the_same_records_or_a_refusal(
     here, spans, names, unit, text, case, form
 ):
+    # With no known name, no unit and one pair a file, they may be anything. That is a warning.
+    assume(names != ("debut", "fin") or unit or len(set(spans)) > 1)
     header = [case(name) for name in ("path", names[0] + unit, names[1] + unit, text)]
     scale, is_length = UNITS[unit] / 8, names[1] in LENGTHS
     table = [["rec.wav", a * scale, (b if is_length else a + b) * scale, WARM] for a, b in spans]

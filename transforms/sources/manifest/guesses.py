@@ -60,7 +60,9 @@ class Guesses:
         self._range()
         self._units()
         self.cuts = bool(self.taken.keys() & {"offset", "end"} or self._chosen.get("duration"))
-        self._describe([n for n in unused if n not in (*self._kept, *self.taken.values())])
+        unused = [name for name in unused if name not in (*self._kept, *self.taken.values())]
+        table.unused = frozenset(unused)
+        self._describe(unused)
 
     def _describe(self, unused: list[str]) -> None:
         renamed = [(n, r) for r, n in self.taken.items() if column_key(n) not in (r, f"{r}s")]
@@ -229,7 +231,18 @@ class Guesses:
                 spans = [(before, before + after) for before, after in as_length]
                 if any(a + b > 1 for a, b in spans) and all(b > -0.5 for _, b in spans):
                     doubt = f"{shown([start, end])} may select a part of each file."
-                    self._table.warn(f"{doubt} Pass {_time_flags(offset=start, end=end)} {_WHOLE}")
+                    doubt += f" Pass {_time_flags(offset=start, end=end)} {_WHOLE}"
+                    if self._are_times(start, end):
+                        raise self._table.error(doubt)
+                    self._table.warn(doubt)
+
+    def _are_times(self, *pair: str) -> bool:
+        """By a unit, a clock's colon, or a file that has several. Else they may be votes."""
+        if all(times.says_time(name) or ":" in self._cells[name][0] for name in pair):
+            return True
+        names = self.taken["path"], *pair
+        parts = {tuple(_plain(row.get(name)) for name in names) for row in self._rows if row}
+        return names[0] in self._cells and len(parts) > len({path for path, _, _ in parts})
 
 
 def may_matter(column: str) -> bool:

@@ -1,7 +1,8 @@
-"""Parquet manifests, a batch at a time and only the columns that are used."""
+"""Parquet manifests, a batch at a time and without the heavy columns that have no role."""
 
 import contextlib
 import tempfile
+from collections import Counter
 from collections.abc import Iterator
 from typing import IO, Any
 
@@ -14,28 +15,40 @@ from soundshard.transforms.sources.lines import file_name, read_blocks, too_long
 from soundshard.transforms.sources.manifest.columns import assign
 from soundshard.transforms.sources.manifest.guesses import may_matter
 from soundshard.transforms.sources.manifest.table import RawRow, Table
-from soundshard.transforms.sources.manifest.times import TIMES, time_hint
 
 _BATCH_ROWS = 4096
+_ROWS_WEIGHED, _LIGHT_BYTES = 16, 2**15
 
 
 def read_parquet(table: Table, path: str) -> Table:
     with open_parquet(path) as file:
-        schema = file.schema_arrow
+        schema, light = file.schema_arrow, _light_columns(file)
     table.kind, table.header = "parquet", tuple(schema.names)
     columns = assign(table.header, table.options, table.name)
-    has_times = columns.names.keys() & set(TIMES) or any(map(time_hint, table.header))
     wanted = {}
     for index, field in enumerate(schema):
-        is_number = pa.types.is_integer(field.type) or pa.types.is_floating(field.type)
-        is_plain = is_number or field.type in (pa.string(), pa.large_string())
-        is_evidence = (is_number and has_times) or (is_plain and may_matter(field.name))
-        if is_evidence or index in (*columns.used, *columns.wanted.values()):
+        is_likely = _is_plain(field.type) and may_matter(field.name)
+        if is_likely or index in (*columns.used, *columns.wanted.values()):
             # Of a Hugging Face audio column, only the path: the rest is the audio itself.
             has_path = pa.types.is_struct(field.type) and field.type.get_field_index("path") >= 0
             wanted[field.name] = f"{field.name}.path" if has_path else field.name
-    table.records = _records(table, table.header, path, wanted)
+    table.records = _records(table, path, wanted, [name for name in light if name not in wanted])
     return table
+
+
+def _is_plain(kind: Any) -> bool:
+    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+    is_number = pa.types.is_integer(kind) or pa.types.is_floating(kind)
+    return bool(is_number or pa.types.is_duration(kind) or kind in (pa.string(), pa.large_string()))
+
+
+def _light_columns(file: Any) -> list[str]:
+    """Those of numbers or short texts. Under any name, one may be a time, a split or the text."""
+    counts = Counter(file.schema_arrow.names)
+    plain = [f.name for f in file.schema_arrow if _is_plain(f.type) and counts[f.name] == 1]
+    for first in file.iter_batches(_ROWS_WEIGHED, columns=plain, use_threads=False):
+        return [name for name in plain if first[name].nbytes <= _LIGHT_BYTES]
+    return []
 
 
 @contextlib.contextmanager
@@ -53,16 +66,17 @@ def open_parquet(path: str) -> Iterator[Any]:
         raise SoundshardError(f"{file_name(path)} {problem}") from None
 
 
-def _records(
-    table: Table, header: tuple[str, ...], path: str, used: dict[str, str]
-) -> Iterator[RawRow]:
-    number, limit = 0, table.options.limits.line_bytes
+def _records(table: Table, path: str, used: dict[str, str], spare: list[str]) -> Iterator[RawRow]:
+    number, limit, header = 0, table.options.limits.line_bytes, table.header
     with open_parquet(path) as file:
-        for batch in file.iter_batches(_BATCH_ROWS, columns=[*used.values()], use_threads=False):
-            for index in range(batch.num_rows if batch.nbytes > limit else 0):
-                if sum(column.take([index]).nbytes for column in batch.columns) > limit:
+        names = [*used.values(), *spare]
+        for batch in file.iter_batches(_BATCH_ROWS, columns=names, use_threads=False):
+            measured = batch.drop_columns(spare)
+            for index in range(len(batch) if measured.nbytes > limit else 0):
+                if sum(column.take([index]).nbytes for column in measured.columns) > limit:
                     raise too_long(table.name, number + index + 1, limit)
-            columns = [_values(batch[c]) if c in used else [None] * len(batch) for c in header]
+            live = {*used, *spare} - table.unused
+            columns = [_values(batch[c]) if c in live else [None] * len(batch) for c in header]
             for cells in zip(*columns, strict=True):
                 yield RawRow(number := number + 1, header, cells)
 

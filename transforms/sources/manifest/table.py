@@ -53,6 +53,7 @@ class Table(Corpus):
     header: tuple[str, ...] = ()
     records: Iterator[RawRow] = field(default_factory=lambda: iter(()))
     delimiter: str = ""
+    unused: frozenset[str] = frozenset()  # known after the sample; a reader may skip these columns
 
     def sample(self) -> list[RawRow]:
         """The first records, which stay among the records. JSON's header is their keys."""

@@ -64,6 +64,11 @@ def time_hint(column: str) -> str:
     return time_role(column) or next(named, "")
 
 
+def says_time(column: str) -> bool:
+    """Whether a name says that it holds a time, though not which one."""
+    return bool(unit_of(column) or {"s", "sec", "secs", "seconds", "time"} & set(words(column)))
+
+
 def number_in(cell: str) -> float | None:
     """If the cell looks like a time. Its unit is left out, and `1,234` is taken for a decimal."""
     text = _UNIT.sub("", cell) if len(cell) <= _MAX_CHARACTERS else ""
