@@ -140,6 +140,18 @@ def test_two_unknown_columns_that_cut_a_file_in_several_ways_stop_the_run(here):
     assert fields(gather("m.csv", columns={"offset": ""}), "offset") == [(None,)] * 2
 
 
+def test_a_file_is_known_again_through_a_pattern_and_told_apart_under_a_nested_key(here):
+    rows = [{"audio": {"path": f"{n}.wav"}, "low": n, "high": 2} for n in range(2)]
+    make(here, {"m.csv": "rec,debut,fin\n0,1,2\n0,2,2.5\n", "m.json": json.dumps(rows)})
+    for number in range(2):
+        write_clip(here / f"{number}.wav", 48_000 + 16_000 * number)
+    with pytest.raises(SoundshardError, match="--column offset=debut --column end=fin"):
+        gather("m.csv", columns={"path": "{rec}.wav"})
+    gathered = gather("m.json")
+    assert fields(gathered, "offset") == [(None,)] * 2
+    assert ["--column offset=low" in warning for warning in gathered.warnings] == [True]
+
+
 def test_two_unknown_columns_that_may_be_a_range_are_warned_of_with_flags_that_give_it(here):
     make(here, {"m.csv": "path,debut,fin\nrec.wav,1,2\n"})
     (warning,) = gather("m.csv").warnings

@@ -40,7 +40,7 @@ class Guesses:
 
     def __init__(self, table: Table, sample: Sequence[RawRow]) -> None:
         self._table, header = table, table.header
-        found = columns.assign(header, table.options, table.name)
+        self._columns = found = columns.assign(header, table.options, table.name)
         if lacks := [f"{quoted(c)} for {use}.{closest(c, header)}" for c, use in found.absent]:
             problems = " ".join(f"{table.name} has no column {lack}" for lack in lacks)
             raise UsageError(f"{problems} It has {shown(header)}.")
@@ -240,9 +240,11 @@ class Guesses:
         """By a unit, a clock's colon, or a file that has several. Else they may be votes."""
         if all(times.says_time(name) or ":" in self._cells[name][0] for name in pair):
             return True
-        names = self.taken["path"], *pair
-        parts = {tuple(_plain(row.get(name)) for name in names) for row in self._rows if row}
-        return names[0] in self._cells and len(parts) > len({path for path, _, _ in parts})
+        parts = {(self._path_in(row), *_numbers(row, pair)) for row in self._rows if row}
+        return len(parts) > len({part[0] for part in parts})
+
+    def _path_in(self, row: dict[str, Any]) -> str:
+        return as_text(self._columns.cells([*map(row.get, self._table.header)])["path"]).strip()
 
 
 def may_matter(column: str) -> bool:
