@@ -22,18 +22,21 @@ _ROWS_WEIGHED, _LIGHT_BYTES = 16, 2**15
 
 def read_parquet(table: Table, path: str) -> Table:
     with open_parquet(path) as file:
-        schema, light = file.schema_arrow, _light_columns(file)
-    table.kind, table.header = "parquet", tuple(schema.names)
-    columns = assign(table.header, table.options, table.name)
-    wanted = {}
+        table.kind, table.header = "parquet", tuple(file.schema_arrow.names)
+        wanted = _wanted_columns(table, file.schema_arrow)
+        table.records = _records(table, path, wanted, _spare_columns(file, wanted))
+    return table
+
+
+def _wanted_columns(table: Table, schema: Any) -> dict[str, str]:
+    columns, wanted = assign(table.header, table.options, table.name), {}
     for index, field in enumerate(schema):
         is_likely = _is_plain(field.type) and may_matter(field.name)
         if is_likely or index in (*columns.used, *columns.wanted.values()):
             # Of a Hugging Face audio column, only the path: the rest is the audio itself.
             has_path = pa.types.is_struct(field.type) and field.type.get_field_index("path") >= 0
             wanted[field.name] = f"{field.name}.path" if has_path else field.name
-    table.records = _records(table, path, wanted, [name for name in light if name not in wanted])
-    return table
+    return wanted
 
 
 def _is_plain(kind: Any) -> bool:
@@ -42,9 +45,9 @@ def _is_plain(kind: Any) -> bool:
     return bool(is_number or pa.types.is_duration(kind) or kind in (pa.string(), pa.large_string()))
 
 
-def _light_columns(file: Any) -> list[str]:
-    """Those of numbers or short texts. Under any name, one may be a time, a split or the text."""
-    counts = Counter(file.schema_arrow.names)
+def _spare_columns(file: Any, wanted: dict[str, str]) -> list[str]:
+    """Other numbers and short texts. Under any name, one may be a time, a split or the text."""
+    counts = Counter(name for name in file.schema_arrow.names if name not in wanted)
     plain = [f.name for f in file.schema_arrow if _is_plain(f.type) and counts[f.name] == 1]
     for first in file.iter_batches(_ROWS_WEIGHED, columns=plain, use_threads=False):
         return [name for name in plain if first[name].nbytes <= _LIGHT_BYTES]

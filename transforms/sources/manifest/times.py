@@ -19,6 +19,7 @@ _DECIMAL_MARK = re.compile(r"([,.])\d+$")
 _UNIT = re.compile(r" ?(m?s|secs?|seconds?)$")
 _MAX_CHARACTERS = 64
 _ROUNDING_SECONDS = 0.02  # three times, each rounded to hundredths
+_SECONDS = "s|secs?|seconds?"
 _UNITS = {
     "ms": "ms|msecs?|millis|millisecs?|milliseconds?",
     "us": "us|usecs?|microseconds?",
@@ -33,7 +34,7 @@ _ROLES = {
 }
 # Words that leave a time's meaning as it is: segment_start_time is a start, word_start may not be.
 _NEUTRAL = "seg|segment|clip|utt|utterance|audio|event|chunk|cut|file|time|timestamp|ts|t|at|in|pos"
-_NEUTRAL += "|position|point|index|idx|s|secs?|seconds?|" + "|".join([*_UNITS.values()][:-1])
+_NEUTRAL += f"|position|point|index|idx|{_SECONDS}|" + "|".join([*_UNITS.values()][:-1])
 _WORD = re.compile(r"(?:[A-Z]+(?![a-z])|[A-Z]?[a-z]+)\d?")
 
 
@@ -47,7 +48,7 @@ def unit_of(column: str) -> str:
     *others, last = ["", *words(column)]
     glued = re.sub(f"^(?:{'|'.join(_ROLES.values())})(?:time)?(?=m[si]|sam)", "", last)
     named = (u for word in (glued, *others) for u, s in _UNITS.items() if re.fullmatch(s, word))
-    return "" if re.fullmatch("s|secs?|seconds?", last) else next(named, "")
+    return "" if re.fullmatch(_SECONDS, last) else next(named, "")
 
 
 @functools.lru_cache(maxsize=256)
@@ -66,7 +67,7 @@ def time_hint(column: str) -> str:
 
 def says_time(column: str) -> bool:
     """Whether a name says that it holds a time, though not which one."""
-    return bool(unit_of(column) or {"s", "sec", "secs", "seconds", "time"} & set(words(column)))
+    return bool(unit_of(column)) or any(re.fullmatch(f"{_SECONDS}|time", w) for w in words(column))
 
 
 def number_in(cell: str) -> float | None:
