@@ -1,7 +1,7 @@
 import pytest
 
 from soundshard.configs.errors import SoundshardError
-from soundshard.configs.textfile import decode_text
+from soundshard.configs.textfile import decode_blocks, decode_text
 
 WESTERN = "Größe, „groß“, café, AÇÃO, 5 €\n"
 
@@ -14,33 +14,61 @@ def test_text_is_the_same_however_it_was_saved(encoding, ending):
     assert decode_text(WESTERN.replace("\n", ending).encode(encoding), "f") == WESTERN
 
 
-@pytest.mark.parametrize("word", ["crème", "naïve", "mañana", "Núñez", "lunedì", "déjà vu"])
+@pytest.mark.parametrize(
+    "word", ["crème", "naïve", "mañana", "Núñez", "lunedì", "déjà vu", "„groß“", "ÅÄÖ", "è", "5 €"]
+)
 def test_a_word_of_windows_1252_is_not_taken_for_another_code_page(word):
     assert decode_text(f"a.wav,{word}".encode("cp1252"), "f") == f"a.wav,{word}"
 
 
-def test_utf16_without_a_mark_is_recognised_in_chinese():
-    text = "一个人在这里说话\n" * 3
-    assert decode_text(text.encode("utf-16-le"), "f") == text
+def test_italian_is_not_taken_for_cyrillic():
+    text = "a.wav,Non è qui\nb.wav,È già così\nc.wav,La città è là\n"
+    assert decode_text(text.encode("cp1252"), "f") == text
+
+
+@pytest.mark.parametrize("text", ["一个人在这里说话\n" * 3, "yes"])
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("named", [None, "utf-16"])
+def test_utf16_without_a_mark_is_recognised(text, encoding, named):
+    assert decode_text(text.encode(encoding), "f", named) == text
 
 
 @pytest.mark.parametrize(
     ("text", "encoding"),
     [
         ("собака", "cp1251"),
+        ("дождь стучит по крыше", "koi8-r"),
         ("こんにちは", "shift_jis"),
+        ("今日は雨が降っています。", "euc-jp"),
         ("你好世界", "gbk"),
-        ("café", "mac_roman"),
-        ("café", "cp850"),
+        ("今天早上我們在這裡說話", "big5"),
+        ("비가 내리고 있습니다", "euc-kr"),
+        ("Mała łódka płynie przez jezioro.", "cp1250"),
     ],
 )
-def test_other_encodings_are_refused_until_named(text, encoding):
-    data = f"first\n{text}".encode(encoding)
+def test_other_code_pages_are_read_with_a_warning(text, encoding):
+    warnings = []
+    read = decode_blocks([f"first\n{text}".encode(encoding)], "f", None, warnings)
+    assert "".join(read) == f"first\n{text}"
+    assert ["f is not UTF-8" in warning for warning in warnings] == [True]
+
+
+@pytest.mark.parametrize("encoding", ["mac_roman", "cp850"])
+def test_a_word_that_windows_1252_would_garble_is_refused_until_its_encoding_is_named(encoding):
+    data = "first\ncafé".encode(encoding)
     with pytest.raises(SoundshardError, match=r"f:2: .*--encoding"):
         decode_text(data, "f")
-    assert decode_text(data, "f", encoding) == f"first\n{text}"
+    assert decode_text(data, "f", encoding) == "first\ncafé"
 
 
 def test_damaged_utf8_is_not_taken_for_windows_1252():
     with pytest.raises(SoundshardError, match="f:2: "):
         decode_text("café\n".encode() + b"\xe9\n", "f")
+
+
+@pytest.mark.parametrize(
+    ("line", "encoding"), [("дождь стучит\n", "cp1251"), ("Mała łódka\n", "cp1250")]
+)
+def test_one_line_of_utf8_among_many_in_a_code_page_is_not_garbled(line, encoding):
+    with pytest.raises(SoundshardError, match="f:2: "):
+        decode_text(line.encode() + line.encode(encoding) * 20, "f")

@@ -134,7 +134,7 @@ def test_a_plain_list_may_have_separators_in_its_names(folder, content):
             "--column offset=onset --column end=offset",
             {"columns": {"offset": "onset", "end": "offset"}},
         ),
-        ("path,label,x\na.wav,dog,собака\n".encode("cp1251"), "--encoding", {"encoding": "cp1251"}),
+        ("path,label,x\na.wav,dog,café\n".encode("cp850"), "--encoding", {"encoding": "cp850"}),
     ],
 )
 def test_an_ambiguous_file_names_the_flag_that_settles_it(folder, content, advice, options):

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from soundshard.configs.errors import SoundshardError
-from soundshard.configs.textfile import stated_encoding
+from soundshard.configs.textfile import encoding_of
 from soundshard.transforms import storage
 from soundshard.transforms.drops import rejected
 from soundshard.transforms.row import Row
@@ -53,7 +53,7 @@ class File(NamedTuple):
             data = storage.read(self.path, 0, 2**14)
         except OSError as error:
             raise SoundshardError(f"Cannot read {self.path}: {error.strerror}.") from None
-        return data.decode(stated_encoding(data) or "utf-8", "replace").removeprefix("\ufeff")
+        return data.decode(encoding_of(data), "replace").removeprefix("\ufeff")
 
 
 @dataclass(slots=True, eq=False)
