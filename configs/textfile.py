@@ -13,6 +13,7 @@ _LATIN = ["cp1252", "cp1250", "cp1254", "cp1257", "cp850", "iso8859-2", "mac-rom
 _OTHER_SCRIPTS = [f"cp{number}" for number in (1251, 1253, 1255, 1256, 866, 874, 932, 949)]
 _OTHER_SCRIPTS += ["big5hkscs", "euc_jis_2004", "gb18030", "koi8-r"]
 _WHOLE_WORD = re.compile(rb"[\x80-\xff]{3}|[\x82\x83].[\x82\x83]")  # Italian's "è" is no Russian
+_GARBLED_WORD = re.compile(rb"[A-Za-z][\x80-\x90\x93-\x95\xa1-\xac\xb3\xb9][a-z]|[a-z][\xc0-\xde]")
 _SIGN_OF_UTF8 = re.compile("[\xa0-\u017f\u2010-\u2026]|[^\0-\x7f\ufffd]{3}")  # seldom by chance
 # Windows-1252 would also decode UTF-8, other scripts, and the accents of Mac Roman and DOS.
 _NOT_WESTERN = re.compile(
@@ -81,7 +82,7 @@ def encoding_of(data: bytes, requested: str | None = None, kin: Callable[[], byt
 
 
 def _likeliest(sample: bytes, among: list[str]) -> str:
-    """The first has a head start, or a lone "lunedì" would pass for Czech."""
+    """The first has a head start, or a lone "lunedì" would pass for Czech. "Ma³a" forfeits it."""
     import chardet
 
     ranked = chardet.detect_all(
@@ -94,7 +95,8 @@ def _likeliest(sample: bytes, among: list[str]) -> str:
         empty_input_encoding=None,
     )
     scores = dict.fromkeys(among, 0.0) | {it["encoding"]: it["confidence"] for it in ranked}
-    scores[among[0]] += 0.035 if len(set(sample) - set(range(128))) > 1 else 0.1
+    if not _GARBLED_WORD.search(sample):
+        scores[among[0]] += 0.035 if len(set(sample) - set(range(128))) > 1 else 0.1
     return max(among, key=scores.__getitem__)
 
 

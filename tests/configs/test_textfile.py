@@ -44,6 +44,8 @@ def test_utf16_without_a_mark_is_recognised(text, encoding, named):
         ("今天早上我們在這裡說話", "big5"),
         ("비가 내리고 있습니다", "euc-kr"),
         ("Mała łódka płynie przez jezioro.", "cp1250"),
+        ("música", "cp850"),
+        ("Bäume", "mac_roman"),
     ],
 )
 def test_other_code_pages_are_read_with_a_warning(text, encoding):
@@ -53,12 +55,11 @@ def test_other_code_pages_are_read_with_a_warning(text, encoding):
     assert ["f is not UTF-8" in warning for warning in warnings] == [True]
 
 
-@pytest.mark.parametrize("encoding", ["mac_roman", "cp850"])
-def test_a_word_that_windows_1252_would_garble_is_refused_until_its_encoding_is_named(encoding):
-    data = "first\ncafé".encode(encoding)
+def test_a_word_that_windows_1252_would_garble_is_refused_until_its_encoding_is_named():
+    data = "first\ncafé".encode("mac_roman")
     with pytest.raises(SoundshardError, match=r"f:2: .*--encoding"):
         decode_text(data, "f")
-    assert decode_text(data, "f", encoding) == "first\ncafé"
+    assert decode_text(data, "f", "mac_roman") == "first\ncafé"
 
 
 def test_damaged_utf8_is_not_taken_for_windows_1252():
