@@ -108,8 +108,12 @@ def test_spooled_audio_has_the_same_samples(tmp_path, monkeypatch, madvise):
     assert np.array_equal(np.concatenate([window for _, window in windows]), expected)
 
 
-def test_nowhere_to_spool_fails_the_run(tmp_path, monkeypatch):
+def test_nowhere_to_spool_fails_the_run_until_tmpdir_names_a_place(tmp_path, monkeypatch):
+    expected = decoded(example("wav")).samples
     monkeypatch.setattr(spool, "IN_MEMORY_BYTES", 1)
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "absent"))
     with pytest.raises(StorageError, match="TMPDIR"):
         decoded(example("wav"))
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    monkeypatch.setattr("tempfile.tempdir", None)
+    assert np.array_equal(decoded(example("wav")).samples, expected)

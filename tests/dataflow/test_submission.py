@@ -6,13 +6,14 @@ import re
 import shutil
 import subprocess
 import sys
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from unittest.mock import Mock
 
 import pytest
 
-from soundshard.pipeline import SoundshardError, UsageError, build, verify
+from soundshard.pipeline import SoundshardError, UsageError, build, read, verify
 from soundshard.pipeline.runners.dataflow import service as client
 from soundshard.pipeline.runners.dataflow.service import RemoteJob
 from soundshard.transforms import storage
@@ -184,6 +185,35 @@ def sent_job(submit, gcs_bucket, *more, **settings):
     template = gcs_bucket / "template"
     assert submit(f"--template_location={template}", *more, **settings).status == "submitted"
     return json.loads(storage.read(template))
+
+
+def test_a_function_that_workers_lack_reaches_them_as_advised(
+    submit, service, gcs_bucket, tmp_path, monkeypatch
+):
+    module = "def of(samples, rate): return samples[:2].reshape(1, 2) * 0 + 7\n"
+    (tmp_path / "sevens.py").write_text(module)
+    monkeypatch.syspath_prepend(tmp_path)
+    with zipfile.ZipFile(package := tmp_path / "sevens-1-py3-none-any.whl", "w") as wheel:
+        wheel.writestr("sevens.py", module)
+        about = "Metadata-Version: 2.1\nName: sevens\nVersion: 1\n"
+        wheel.writestr("sevens-1.dist-info/METADATA", about)
+        wheel.writestr("sevens-1.dist-info/WHEEL", "Wheel-Version: 1.0\n")
+        wheel.writestr("sevens-1.dist-info/RECORD", "")
+    recipe = {"features": {"kind": "custom", "function": "sevens:of"}}
+
+    def run_job(*_):
+        (job,) = service.active()
+        worker = work(job, tmp_path / job["id"])
+        service.end(job, "FAILED" if worker.returncode else "DONE")
+        if worker.returncode:
+            raise SoundshardError(worker.stderr)
+
+    monkeypatch.setattr(RemoteJob, "wait", run_job)
+    with pytest.raises(SoundshardError, match="--extra_package"):
+        submit(recipe=recipe)
+    submit(f"--extra_package={package}", recipe=recipe)
+    records = read(gcs_bucket / "Été_out", "train")
+    assert [record["features"].tolist() for record in records] == [[[7, 7]]] * 10
 
 
 def test_workers_have_defaults_that_flags_overrule(submit, gcs_bucket):

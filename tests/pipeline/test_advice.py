@@ -3,8 +3,11 @@
 tests/manifests/test_no_silent_misread.py does the same for the guesses about a manifest's columns.
 """
 
+import contextlib
+import errno
 import io
 import json
+import os
 import re
 import shlex
 from pathlib import Path
@@ -16,6 +19,7 @@ import soundfile
 from tokenizers import Tokenizer, models
 
 from soundshard.pipeline import read
+from soundshard.transforms.storage import local
 from tests.archives.test_annotations import RAVEN
 from tests.archives.test_other_tools import lines, recording, supervision
 from tests.corpora.helpers import make
@@ -464,6 +468,21 @@ def test_subwords_without_their_tokenizer(follow, setting, advice):
     then = f"{arguments} --set text.vocabulary=two/vocab-en.json"
     follow(files, f"{arguments} {setting}", advice, then)
     assert list(read("out", "train")[0]["tokens"]) == [1]
+
+
+def test_a_disk_with_no_room_for_work_files(follow, monkeypatch):
+    writing = local._writing
+
+    @contextlib.contextmanager
+    def on_a_small_disk(path):
+        with writing(path):
+            if "/out/" in path and path.endswith(".records"):
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+            yield
+
+    monkeypatch.setattr(local, "_writing", on_a_small_disk)
+    follow({}, "a.wav", "name another --work-dir", "a.wav --work-dir elsewhere")
+    assert np.array_equal(audio(), soundfile.read("a.wav", dtype="int16")[0])
 
 
 class TestDamage:

@@ -123,6 +123,22 @@ def test_beams_options_choose_the_s3_endpoint_and_account(s3_bucket, monkeypatch
     assert storage.read(s3_bucket / "file") == b"x"
 
 
+@pytest.mark.parametrize("way", ["profile", "keys"])
+def test_each_advised_way_to_sign_in_to_s3_works(s3_bucket, monkeypatch, tmp_path, way):
+    keys = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")
+    (tmp_path / "keys").write_text("[mine]\n" + "".join(f"{key} = testing\n" for key in keys))
+    monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", str(tmp_path / "keys"))
+    for name in keys:
+        monkeypatch.delenv(name)
+    advised = {"AWS_PROFILE": "mine"} if way == "profile" else dict.fromkeys(keys, "testing")
+    assert_every_call_fails(s3_bucket.url, ".*".join(advised))
+    for name, value in advised.items():
+        monkeypatch.setenv(name, value)
+    forget_clients()
+    storage.write(s3_bucket / "file", b"x")
+    assert storage.read(s3_bucket / "file") == b"x"
+
+
 @pytest.mark.parametrize(
     ("scheme", "library", "extra"), [("gs", "google.auth", "gcp"), ("s3", "boto3", "aws")]
 )
@@ -170,6 +186,24 @@ class TestGoogleAccounts:
         assert_every_call_fails(bucket.url, "absent.json was not found.*gcloud auth")
         storage.configure({"no_auth": "True"})
         assert storage.stat(bucket / "file") is None
+
+    @pytest.mark.parametrize("way", ["gcloud auth", "GOOGLE_APPLICATION_CREDENTIALS"])
+    def test_each_advised_way_to_sign_in_works(self, bucket, monkeypatch, tmp_path, way):
+        with monkeypatch.context() as unsigned:
+            unsigned.setenv("GOOGLE_APPLICATION_CREDENTIALS", str(tmp_path / "absent.json"))
+            assert_every_call_fails(bucket.url, way)
+        saved = tmp_path / "application_default_credentials.json"  # as gcloud leaves it
+        account = {"client_id": "id", "client_secret": "secret", "refresh_token": "valid"}
+        saved.write_text(json.dumps({"type": "authorized_user", **account}))
+        setting = ("CLOUDSDK_CONFIG", tmp_path) if way == "gcloud auth" else (way, saved)
+        monkeypatch.setenv(*map(str, setting))
+        monkeypatch.setattr("google.auth._cloud_sdk.get_project_id", lambda: None)  # runs gcloud
+        with LoopbackServer(self.Tokens) as tokens:
+            tokens.issued = 0
+            endpoint = "google.oauth2.credentials._GOOGLE_OAUTH2_TOKEN_ENDPOINT"
+            monkeypatch.setattr(endpoint, tokens.url)
+            storage.write(bucket / "file", b"x")
+        assert (storage.read(bucket / "file"), tokens.issued) == (b"x", 1)
 
     def test_an_upload_is_sent_again_whole_when_its_token_has_expired(self, bucket, sign_in):
         tokens = sign_in("valid")
