@@ -440,6 +440,13 @@ def test_rows_may_name_a_label_by_any_column_of_its_map(here, label_map, cell):
     assert ids(gather("m.csv", labels_map="map.csv")) == [[0, 2]]
 
 
+@pytest.mark.parametrize("mark", ["~", "^", ":", "::", "#", "\x01"])
+@pytest.mark.parametrize("table", ["path,label\na.wav,dog\n", "label,path\ndog,a.wav\n"])
+def test_a_rare_separator_is_known_by_the_header(here, mark, table):
+    make(here, {"m.csv": table.replace(",", mark)})
+    assert fields(gather("m.csv"), "id", "labels") == [("a.wav", ("dog",))]
+
+
 def test_a_name_that_begins_with_a_space_is_found_and_wins_over_its_twin(here):
     make(here, {" gate.wav": "", " a.wav": "", "m.csv": "path,text\n gate.wav,x\n a.wav,y\n"})
     assert fields(gather("m.csv"), "path") == [(f"{here}/ gate.wav",), (f"{here}/ a.wav",)]

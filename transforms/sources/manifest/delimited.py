@@ -13,6 +13,7 @@ from soundshard.transforms.sources.manifest.guesses import is_prose
 from soundshard.transforms.sources.manifest.table import RawRow, Table, first_of, names_audio
 
 _DELIMITERS = {"tab": "\t", "pipe": "|", "semicolon": ";", "comma": ","}
+_RARE_DELIMITERS = "~^:#=!$%&*+@\x01\x1f"  # only if a header says so, and every line has it
 _KINDS = {"\t": "tsv", "|": "pipe-separated", NO_DELIMITER: "path list"}
 _LINES_SEARCHED, _CHARACTERS_SEARCHED = 50, 2**16
 _SECONDS = re.compile(r"\d+[.:][\d.:]+")
@@ -29,8 +30,9 @@ def read_delimited(table: Table, lines: Iterator[Line]) -> Table:
     if not (top := dict(filled[:_LINES_SEARCHED])):
         raise SoundshardError(f"{table.name} is empty.")
     chosen, given = columns.chosen_columns(table.options), _delimiter(table.options.delimiter or "")
-    heading = _known_header(top, given, chosen) or _by_content(top, given, table)
-    delimiter, start, unwritten = heading
+    rare = given or "".join(m for m in _RARE_DELIMITERS if all(m in s for s in top.values()))
+    heading = _known_header(top, given, chosen) or _known_header(top, rare, chosen)
+    delimiter, start, unwritten = heading or _by_content(top, given, table)
     table.kind, table.delimiter = _KINDS.get(delimiter, "csv"), delimiter
     table.header = names = unwritten or split_line(top[start], delimiter)
     if titles := [s for n, s in filled if n < start and re.match(r"(?i)(?!sep=).*[^\W_]", s)]:
