@@ -14,7 +14,8 @@ _OTHER_SCRIPTS = [f"cp{number}" for number in (1251, 1253, 1255, 1256, 866, 874,
 _OTHER_SCRIPTS += ["big5hkscs", "euc_jis_2004", "gb18030", "koi8-r"]
 _WHOLE_WORD = re.compile(rb"[\x80-\xff]{3}|[\x82\x83].[\x82\x83]")  # Italian's "è" is no Russian
 _GARBLED_WORD = re.compile(rb"[A-Za-z][\x80-\x90\x93-\x95\xa1-\xac\xb3\xb9][a-z]|[a-z][\xc0-\xde]")
-_SIGN_OF_UTF8 = re.compile("[\xa0-\u017f\u2010-\u2026]|[^\0-\x7f\ufffd]{3}")  # seldom by chance
+# What a code page's bytes seldom spell by chance. "HYVÄ…" would, after its capital.
+_SIGN_OF_UTF8 = re.compile("(?<![A-Z])[\xa0-\u017f]|[\u2010-\u2026]|[^\0-\x7f\ufffd]{3}")
 # Windows-1252 would also decode UTF-8, other scripts, and the accents of Mac Roman and DOS.
 _NOT_WESTERN = re.compile(
     rb"[\xc2\xc3][\x80-\xbf]|\xe2\x80|[\xc0-\xff]{5}|(?:[\xb0-\xff][\xa1-\xff]){3}"

@@ -21,8 +21,8 @@ def test_a_word_of_windows_1252_is_not_taken_for_another_code_page(word):
     assert decode_text(f"a.wav,{word}".encode("cp1252"), "f") == f"a.wav,{word}"
 
 
-def test_italian_is_not_taken_for_cyrillic():
-    text = "a.wav,Non è qui\nb.wav,È già così\nc.wav,La città è là\n"
+@pytest.mark.parametrize("text", ["Non è qui\nÈ già così\nLa città è là\n", "HYVÄ…\nPäivää\n"])
+def test_windows_1252_is_not_taken_for_cyrillic_or_for_damaged_utf8(text):
     assert decode_text(text.encode("cp1252"), "f") == text
 
 
