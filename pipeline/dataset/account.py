@@ -1,7 +1,5 @@
 """Account for every row of the manifest: kept, filtered or rejected."""
 
-import contextlib
-import sqlite3
 from collections import defaultdict
 from collections.abc import Iterable
 
@@ -17,6 +15,7 @@ from soundshard.transforms.records.schema import Schema
 from soundshard.transforms.row import Row
 from soundshard.transforms.work import duplicates
 from soundshard.transforms.work.job import Job
+from soundshard.transforms.work.lookup import Lookup
 from soundshard.transforms.work.manifest import all_rows
 from soundshard.transforms.work.notes import Dropped, Note
 
@@ -32,35 +31,27 @@ class Account:
         self.rejects, self.filtered = DropList(), DropList()
         self.schemas: dict[int, Schema] = {}
 
-        has_drop, was_decoded, is_remade = np.zeros((3, job.plan.rows), bool)
-        with contextlib.closing(sqlite3.connect("")) as drops:  # on disk: there may be millions
-            drops.execute("CREATE TABLE drops (row, id, bad, data, PRIMARY KEY (row, id))")
-            for note in notes:
-                self.schemas.update(note.schemas)
-                was_decoded[note.decoded], is_remade[note.remade] = True, True
-                has_drop[[one.row for one in note.dropped]] = True
-                rows = (
-                    (one.row, one.id, one.drop.outcome == "rejected", msgspec.msgpack.encode(one))
-                    for one in note.dropped
-                )
-                drops.executemany("INSERT OR REPLACE INTO drops VALUES (?, ?, ?, ?)", rows)
-            (rejected,) = drops.execute(
-                "SELECT COUNT(DISTINCT row) FROM drops WHERE bad"
-            ).fetchone()
-            if rejected > job.plan.max_rejects:  # so no shard was written
-                is_written = ~has_drop
-            for row in all_rows(job):
-                number, found = row.number, []
-                if is_remade[number]:
-                    row.reused, row.filtered_clips = False, ()
-                if has_drop[number]:
-                    saved = drops.execute(
-                        "SELECT data FROM drops WHERE row = ? ORDER BY id", [number]
-                    )
-                    found = [msgspec.msgpack.decode(data, type=Dropped) for (data,) in saved]
-                elif was_decoded[number] and not is_written[number]:
-                    found = [Dropped(number, row.id, _DROPPED_BY_STEP, row.place, row.file_hash)]
-                self._add(row, found, bool(is_written[number]))
+        drops = Lookup(Dropped)
+        has_drop, is_rejected, was_decoded, is_remade = np.zeros((4, job.plan.rows), bool)
+        for note in notes:
+            self.schemas.update(note.schemas)
+            was_decoded[note.decoded], is_remade[note.remade] = True, True
+            for one in note.dropped:
+                drops.add(one.row, one)
+                has_drop[one.row] = True
+                is_rejected[one.row] |= one.drop.outcome == "rejected"
+        if is_rejected.sum() > job.plan.max_rejects:  # so no shard was written
+            is_written = ~has_drop
+        for row in all_rows(job):
+            number, found = row.number, []
+            if is_remade[number]:
+                row.reused, row.filtered_clips = False, ()
+            if has_drop[number]:
+                by_id = {one.id: one for one in drops[number]}  # a retry notes it again
+                found = [by_id[clip_id] for clip_id in sorted(by_id)]
+            elif was_decoded[number] and not is_written[number]:
+                found = [Dropped(number, row.id, _DROPPED_BY_STEP, row.place, row.file_hash)]
+            self._add(row, found, bool(is_written[number]))
 
     def _add(self, row: Row, found: list[Dropped], is_written: bool) -> None:
         counts = self.counts[row.split]

@@ -117,7 +117,8 @@ def decide(
     if survey.request.rebuild:
         rejected, runs = set(), []
     usable = [published for published in earlier if _is_usable(published, survey)]
-    with contextlib.closing(Catalog()) as catalog, open_trial(survey) as trial:
+    catalog = Catalog()
+    with open_trial(survey) as trial:
         with BlockFile(job.path("earlier")) as file:
             for folder in runs:
                 catalog.add_run(folder, file)

@@ -1,14 +1,9 @@
-"""Where does a sound record with this fingerprint lie? In a dataset, or in an unfinished run.
-
-The answers are kept in a database on disk, so that a rerun of any size fits in memory.
-"""
+"""Where does a sound record with this fingerprint lie? In a dataset, or in an unfinished run."""
 
 import contextlib
-import sqlite3
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import count, repeat
-from typing import Any
+from collections.abc import Iterable, Iterator
+from itertools import repeat
 
 import msgspec
 
@@ -22,19 +17,20 @@ from soundshard.transforms.row import Row
 from soundshard.transforms.work import blocks, notes, shards, shuffle
 from soundshard.transforms.work.blocks import Block, BlockFile, DamagedWorkError
 from soundshard.transforms.work.job import Written
+from soundshard.transforms.work.lookup import Lookup
 from soundshard.transforms.work.notes import Note
 from soundshard.transforms.work.reuse import Want
 
 _KEYS = ("fingerprint", "part", "stamp", "file_hash", "offset", "length", "seconds", "source")
 
 
-class Found(msgspec.Struct, gc=False):
-    """A record, or with `table` None a clip that was filtered out."""
+class Found(msgspec.Struct, array_like=True, gc=False):
+    """A record, or with `verdict` a clip that was filtered out."""
 
     origin: int  # a dataset or a run; the highest is the most binding
     split: str
-    table: int | None  # a position in `Catalog.tables`
-    data: bytes | None  # the `Listed`, or the `Record` if it has to be judged again
+    table: int  # a position in `Catalog.tables`
+    record: Record | None  # if it has to be judged again
     parts: int | None  # how many its row has, where that is in doubt
     fingerprint: str
     part: int
@@ -44,12 +40,7 @@ class Found(msgspec.Struct, gc=False):
     length: int = 0
     seconds: float = 0
     source: str | None = None
-
-    def record(self) -> Record | None:
-        return msgspec.msgpack.decode(self.data, type=Record) if self.data else None
-
-    def verdict(self) -> Listed:
-        return msgspec.msgpack.decode(self.data or b"", type=Listed)
+    verdict: Listed | None = None
 
 
 class Catalog:
@@ -58,13 +49,7 @@ class Catalog:
         self.schemas: dict[int, Schema] = {}
         self.tables: list[tuple[Written, Block]] = []  # each file, with each part of its index
         self.wanted: dict[str, Counter[str]] = defaultdict(Counter)  # records, by file and split
-        self._db = sqlite3.connect("")
-        self._db.execute("PRAGMA cache_size = -16000")  # kB
-        self._db.execute(f"CREATE TABLE found {Found.__struct_fields__}")
-        self._db.execute(f"CREATE TABLE wants {('number', *Want._fields)}")
-
-    def close(self) -> None:
-        self._db.close()
+        self._found, self._wants = Lookup(Found), Lookup(Want)
 
     def add_run(self, folder: str, file: BlockFile) -> None:
         """What a run that did not publish has left. What is damaged or gone will be made again."""
@@ -97,48 +82,37 @@ class Catalog:
         self.schemas.update(published.index.schemas)
         for shard, table in published.save_index(file):
             self._add(shard, shard.index[-1], table, repeat(None), with_records)
-        lines = (line for line in published.listed(FILTERED) if line.judged)
-        verdicts = map(self._as_found, lines, count(-1, -1))
-        self._insert("found", len(Found.__struct_fields__), map(msgspec.structs.astuple, verdicts))
+        for part, line in enumerate(published.listed(FILTERED), 1):
+            if line.judged:
+                row = line.fingerprint, -part, line.judged.stamp, line.judged.file_hash
+                found = Found(self.origins, line.split, -1, None, None, *row, verdict=line)
+                self._found.add(hash(line.fingerprint), found)
 
-    def find(self, rows: Sequence[Row]) -> list[list[list[Found]]]:
-        """For each row, every whole set of its records and verdicts, the best first."""
-        self._db.execute("CREATE INDEX IF NOT EXISTS by_fingerprint ON found (fingerprint)")
-        query = f"SELECT * FROM found WHERE fingerprint IN (?{', ?' * (len(rows) - 1)})"
-        found = defaultdict(list)
-        for values in self._db.execute(query, [row.fingerprint for row in rows]):
-            one = Found(*values)
-            found[one.fingerprint].append(one)
-        return [[] if row.drop else _whole_sets(found[row.fingerprint], row.split) for row in rows]
+    def find(self, row: Row) -> list[list[Found]]:
+        """Every whole set of its records and verdicts, the best first."""
+        found = [] if row.drop else self._found[hash(row.fingerprint)]
+        return _whole_sets([one for one in found if one.fingerprint == row.fingerprint], row.split)
 
-    def want(self, wants: list[tuple[Any, ...]]) -> None:
-        """Each is a position in `tables`, and then the fields of a `Want`."""
-        for (number, split), records in Counter((want[0], want[2]) for want in wants).items():
-            self.wanted[self.tables[number][0].path][split] += records
-        self._insert("wants", 1 + len(Want._fields), wants)
+    def want(self, table: int, want: Want) -> None:
+        self.wanted[self.tables[table][0].path][want.split] += 1
+        self._wants.add(table, want)
 
-    def wants(self, number: int) -> list[Want]:
-        self._db.execute("CREATE INDEX IF NOT EXISTS by_place ON wants (number, offset)")
-        query = "SELECT * FROM wants WHERE number = ? ORDER BY offset"
-        return [Want(*row[1:]) for row in self._db.execute(query, [number])]
+    def wants(self, table: int) -> list[Want]:
+        return sorted(self._wants[table])
 
     def _add(
-        self, file: Written, part: Block, table: Table, parts: Iterable[Any], with_records: bool
+        self,
+        file: Written,
+        part: Block,
+        table: Table,
+        parts: Iterable[int | None],
+        with_records: bool,
     ) -> None:
-        records = map(msgspec.msgpack.encode, to_records(table)) if with_records else repeat(None)
+        records = to_records(table) if with_records else repeat(None)
         common = map(repeat, (self.origins, file.split, len(self.tables)))
-        keys = (table[name].to_pylist() for name in _KEYS)
-        rows = zip(*common, records, parts, *keys, strict=False)
-        self._insert("found", len(Found.__struct_fields__), rows)
+        for found in map(Found, *common, records, parts, *(table[k].to_pylist() for k in _KEYS)):
+            self._found.add(hash(found.fingerprint), found)
         self.tables.append((file, part))
-
-    def _as_found(self, line: Listed, part: int) -> Found:
-        assert line.judged
-        data, file = msgspec.msgpack.encode(line), (line.judged.stamp, line.judged.file_hash)
-        return Found(self.origins, line.split, None, data, None, line.fingerprint, part, *file)
-
-    def _insert(self, table: str, width: int, rows: Iterable[tuple[Any, ...]]) -> None:
-        self._db.executemany(f"INSERT INTO {table} VALUES (?{', ?' * (width - 1)})", rows)
 
 
 def _whole_sets(found: list[Found], split: str) -> list[list[Found]]:

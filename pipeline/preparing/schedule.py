@@ -21,6 +21,7 @@ from soundshard.transforms.sources import in_reading_order
 from soundshard.transforms.work import duplicates
 from soundshard.transforms.work.job import Job
 from soundshard.transforms.work.manifest import LIST_NAME, Batch, hash_of_file, read_ahead
+from soundshard.transforms.work.reuse import Want
 
 _BATCH_ROWS = 64
 _BATCH_BYTES = 16 * 2**20
@@ -60,18 +61,17 @@ class Schedule:
         encode, end = msgspec.json.Encoder().encode, 0
         rows = in_reading_order(self._survey.rows)
         while some := list(itertools.islice(rows, _LOOKED_UP_AT_ONCE)):
-            wants = []
             for row, found in zip(some, self._earlier(some), strict=True):
                 records = [] if row.drop else self._decide(row, found)
                 start, end = end, end + manifest.write(encode(row) + b"\n")
                 for one in records:
                     file = row.path, row.source, row.place
-                    wants.append((one.table, one.offset, row.split, row.number, start, end, *file))
+                    want = Want(one.offset, row.split, row.number, start, end, *file)
+                    self._catalog.want(one.table, want)
                     self.has_moved |= (one.source, one.stamp) != file[1:]
                     self.bytes_to_reuse[row.split] += one.length + OVERHEAD
                 if row.is_to_decode:
                     batcher.add(row, start, end)
-            self._catalog.want(wants)
         batcher.finish()
 
     def yield_of(self, row: Row) -> Yield | None:
@@ -86,7 +86,7 @@ class Schedule:
         """What was made of each row's very bytes before."""
         if not self._catalog.origins:
             return [[]] * len(rows)
-        candidates = list(zip(rows, self._catalog.find(rows), strict=True))
+        candidates = [(row, self._catalog.find(row)) for row in rows]
         read_ahead([row for row, sets in candidates if sets and sets[0][0].stamp != row.place])
         return storage.map_near(rows[0].path, _of_the_same_bytes, candidates)
 
@@ -109,7 +109,7 @@ class Schedule:
             self._survey.rejects.add(listing_of(row, drop))
         else:
             self.to_decode[row.split] += 1
-            verdicts = (one.verdict().reason for one in found if one.table is None)
+            verdicts = (one.verdict.reason for one in found if one.verdict)
             self.were_duplicates[row.split] += duplicates.REASON in verdicts
             is_lossless = row.path.lower().endswith(_LOSSLESS)
             byte_cost = _LOSSLESS_BYTE_COST if is_lossless else _LOSSY_BYTE_COST
@@ -120,15 +120,14 @@ class Schedule:
         """The records that pass today's filter, and the clips that do not. None if in doubt."""
         records, clips, recipe = [], {}, self._survey.recipes[row.split]
         for one in found:
-            if one.table is None:
-                line = one.verdict()
+            if line := one.verdict:
                 grounds = filter_digest(recipe, row, line.reason, self._survey.rivals)
                 if not line.judged or line.judged.filter != grounds:
                     return None
                 clips[line.id] = filtered(line.reason, line.message)
             elif one.length > recipe.limits.record_bytes:
                 return None
-            elif record := one.record():
+            elif record := one.record:
                 record.path, record.source = row.path, row.source
                 if drop := self._judges[row.split](record):
                     clips[record.id] = drop
@@ -137,7 +136,7 @@ class Schedule:
             else:
                 records.append(one)
         # This layout's records are filtered by the clip, which their ids do not name.
-        is_partly_filtered = records and clips and any(one.record() for one in records)
+        is_partly_filtered = records and clips and any(one.record for one in records)
         return (
             None if is_partly_filtered and recipe.output.layout == "segments" else (records, clips)
         )

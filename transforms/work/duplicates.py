@@ -1,8 +1,6 @@
 """`filter.duplicates: drop`: of the rows that decode to the same samples, keep one."""
 
-import contextlib
 import itertools
-import sqlite3
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -11,6 +9,7 @@ from soundshard.configs.recipe import is_training
 from soundshard.transforms.drops import filtered
 from soundshard.transforms.record import Record
 from soundshard.transforms.work.job import Job
+from soundshard.transforms.work.lookup import Lookup
 from soundshard.transforms.work.notes import Dropped
 
 REASON = "duplicate"
@@ -35,22 +34,19 @@ def find_duplicates(job: Job, records: Iterable[tuple[str, Record]]) -> list[Dro
         _Copy(r.audio_digest, precedence(split), True, split, r.id, r.row, r.stamp, r.file_hash)
         for split, r in records
     )
-    dropped: dict[int, Dropped] = {}
-    with contextlib.closing(sqlite3.connect("")) as db:  # on disk: there may be millions
-        db.execute(f"CREATE TABLE copies ({', '.join(_Copy._fields)})")
-        insert = f"INSERT INTO copies VALUES ({', '.join('?' * len(_Copy._fields))})"
-        db.executemany(insert, itertools.chain(_staying(job), movable))
-        # Precomputed arrays have no digest.
-        ordered = db.execute("SELECT * FROM copies WHERE digest != 0 ORDER BY 1, 2, 3, 4, 5")
-        for _, copies in itertools.groupby(map(_Copy._make, ordered), lambda copy: copy.digest):
-            kept, *others = copies
-            for copy in others:
-                if copy.row is None or copy.row == kept.row or copy.row in dropped:
-                    continue
-                if job.recipe(copy.split).filter.duplicates == "drop":
-                    cause = f"It has the same samples as {quoted(kept.id)}, of {kept.split}."
-                    drop = filtered(REASON, cause)
-                    dropped[copy.row] = Dropped(copy.row, copy.id, drop, copy.stamp, copy.file_hash)
+    copies, dropped = Lookup(_Copy), dict[int, Dropped]()
+    for copy in itertools.chain(_staying(job), movable):
+        copies.add(copy.digest, copy)
+    for digest in filter(None, copies.repeated_keys()):  # precomputed arrays have none
+        kept, *others = sorted(copies[digest], key=lambda copy: copy[:5])
+        for copy in others:
+            if copy.row is None or copy.row == kept.row or copy.row in dropped:
+                continue
+            if job.recipe(copy.split).filter.duplicates == "drop":
+                drop = filtered(
+                    REASON, f"It has the same samples as {quoted(kept.id)}, of {kept.split}."
+                )
+                dropped[copy.row] = Dropped(copy.row, copy.id, drop, copy.stamp, copy.file_hash)
     return list(dropped.values())
 
 
