@@ -81,6 +81,8 @@ def millions(source: Path, scratch: Path) -> None:
         for count in (260_000, 2_600_000)
     )
     print(f"large / small: {large / small:.1f}")
+    manifest = tiny_rows(source, scratch, 2_626_000)
+    build("rerun with 1% new", manifest, scratch / "out", is_rerun=True)
 
 
 def splits(source: Path, scratch: Path) -> None:
