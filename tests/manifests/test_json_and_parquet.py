@@ -60,6 +60,45 @@ def test_a_faulty_json_line_rejects_only_itself(folder, line):
     assert rows[1].origin == "m.csv:2"
 
 
+CLIPS = [{"path": "a.wav", "text": "one, two"}, {"path": "b.wav", "text": "three"}]
+
+
+@pytest.mark.parametrize(
+    ("body", "line"),
+    [
+        ("\n".join(map(json.dumps, CLIPS)), 1),
+        (json.dumps(CLIPS), 1),
+        (json.dumps(CLIPS, indent=2), 2),
+        (json.dumps({"train": CLIPS}, indent=2), 3),
+    ],
+    ids=["lines", "array", "indented", "wrapped"],
+)
+@pytest.mark.parametrize(
+    ("above", "below"),
+    [("Clips of 3 May, 2026\n", ""), ("[INFO] exporting\n\n", ""), ("```json\n", "\n```")],
+)
+def test_a_title_or_a_code_fence_around_json_is_skipped(folder, body, line, above, below):
+    rows = rows_of(folder, above + body + below)
+    assert [{"path": row.id, "text": row.text} for row in rows if not row.drop] == CLIPS
+    assert (len(rows), rows[0].origin) == (2, f"m.csv:{line + above.count(chr(10))}")
+
+
+@pytest.mark.parametrize("above", ["c.wav", "path,text\nc,hello"])
+def test_a_row_above_json_is_not_taken_for_a_title(folder, above):
+    assert len(rows_of(folder, f"{above}\n{json.dumps(CLIPS[0])}\n")) == 2
+
+
+def test_json_lines_that_begin_within_a_row_reject_only_that(folder):
+    for cut in range(1, len(json.dumps(CLIPS[0]))):
+        rows = rows_of(folder, "\n".join(map(json.dumps, CLIPS))[cut:])
+        assert [row.drop.reason if row.drop else row.text for row in rows] == ["bad_row", "three"]
+
+
+def test_json_in_the_first_cell_of_a_table_stays_a_cell(folder):
+    (row,) = rows_of(folder, 'meta\tpath\tmore\n{"a": 1}\ta.wav\t{"b": 2}\n')
+    assert (row.id, row.drop) == ("a.wav", None)
+
+
 @pytest.mark.parametrize("indent", [None, 2])
 def test_an_array_is_read_across_blocks_with_true_line_numbers(folder, indent):
     texts = [f"é{n} ]}}\\" * 20 for n in range(3000)]

@@ -13,7 +13,7 @@ from soundshard.transforms.sources.corpus import Corpus, SourceOptions
 from soundshard.transforms.sources.files import FileFinder
 from soundshard.transforms.sources.lines import file_name, read_blocks, split_lines
 from soundshard.transforms.sources.manifest.delimited import read_delimited
-from soundshard.transforms.sources.manifest.jsonrows import JSON_START, read_json
+from soundshard.transforms.sources.manifest.jsonrows import JSON_START, read_json, without_title
 from soundshard.transforms.sources.manifest.paths import PathResolver
 from soundshard.transforms.sources.manifest.rows import RowMaker
 from soundshard.transforms.sources.manifest.table import RawRow, Table, as_cell
@@ -40,7 +40,7 @@ def read_table(path: str, options: SourceOptions) -> Table:
 
         return read_parquet(table, path)
     text = decode_blocks(chain([first], blocks), table.name, options.encoding, table.warnings)
-    if JSON_START.match(start := next(text)):
+    if JSON_START.match(start := without_title(table, next(text))):
         return read_json(table, start, chain([start], text))
     if options.columns.get("rows"):
         raise UsageError(f"--column rows= names a key of JSON, and {table.name} is not JSON.")

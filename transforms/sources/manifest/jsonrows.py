@@ -21,8 +21,16 @@ from soundshard.transforms.sources.manifest.table import (
 )
 from soundshard.transforms.sources.manifest.times import time_role
 
-_GAP = re.compile(r"(?:[\s,:]++|(?:#|//).*+\n)*+")  # comments and stray commas too
-JSON_START = re.compile(r"""\s*+(?:(?:#|//).*+\s*+)*+(?:\{\s*+["'}]|\[\s*+[{"\[\]])""")
+_GAP = re.compile(r"(?:[\s,:]++|(?:#|//|```).*+\n)*+")  # comments and stray commas too
+JSON_START = re.compile(
+    r"""\s*+(?:(?:#|//).*+\s*+)*+(?:\{\s*+["'}]|\[\s*+[{"\[\]])"""
+    r'|.*\}\n\{ *"[^"\n]++" *:'  # the end of a row, as `split --bytes` leaves it
+)
+# A few lines that are no rows, above an object that has its lines to itself, as no cell has.
+_TITLE = re.compile(
+    r"(?m)(?:(?:[^\t\n|,;{}]|, )*+\n){1,5}?"
+    r'(?=[\s[]*+\{(?: *\n\s*+"| *"[^"\n]++" *:.*[]}],? *$))'
+)
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 _MAX_DEPTH = 8
 
@@ -43,6 +51,16 @@ _decode = json.JSONDecoder(
 ).raw_decode
 
 
+def without_title(table: Table, start: str) -> str:
+    """`start`, with empty lines for a title above JSON."""
+    title = None if JSON_START.match(start) else _TITLE.match(start)
+    if not title or names_audio(re.split(r"[\s,]+", title[0])):
+        return start
+    lines = title[0].count("\n")
+    table.note(f"skipped what is above line {lines + 1}: {quoted(title[0].strip())}.")
+    return "\n" * lines + start[title.end() :]
+
+
 def read_json(table: Table, start: str, blocks: Iterator[str]) -> Table:
     """`start` is the first of the blocks."""
     stream, start = _Stream(table, blocks), _GAP.sub("", start, count=1)
@@ -50,7 +68,7 @@ def read_json(table: Table, start: str, blocks: Iterator[str]) -> Table:
     table.kind, table.records = "json", stream.values()
     if stream.wraps_the_rows(start):
         table.records = stream.rows_within("", 0)
-    elif start[0] == "{" != lines[0] and any(line[:1] + line[-1:] == "{}" for line in lines):
+    elif start[0] != "[" and lines[0] != "{" and any(s[:1] + s[-1:] == "{}" for s in lines):
         table.kind = "jsonl"
         table.records = _line_records(split_lines(blocks, table.name, table.options))
     sample = table.sample()
@@ -101,7 +119,7 @@ def _segments(records: Iterator[RawRow], key: str) -> Iterator[RawRow]:
 
 def _line_records(lines: Iterator[Line]) -> Iterator[RawRow]:
     for number, line in lines:
-        if (line := line.strip()) and not line.startswith(("#", "//")):
+        if (line := line.strip()) and not line.startswith(("#", "//", "```")):
             try:
                 value, end = _decode(line)
                 if end < len(line) and line[end:] != ",":
@@ -154,7 +172,8 @@ class _Stream:
             value, end = _decode(text)
         except (ValueError, RecursionError) as error:  # longer than a block, as no row is
             return text[0] == "{" and _is_cut(error) and len(text) > 2**15 and text.count("{") > 2
-        if type(value) is not dict or text[end:].strip() or names_audio(value.values()):
+        is_alone = _GAP.fullmatch(text[end:] + "\n")
+        if type(value) is not dict or not is_alone or names_audio(value.values()):
             return False
         objects = [cell.values() for cell in value.values() if type(cell) is dict]
         if len(objects) == len(value):  # but {"audio": {"path": …}} is one row
@@ -221,7 +240,7 @@ class _Stream:
         while gap := _GAP.match(self._text, self._position):
             self._line, self._position = self._line + gap[0].count("\n"), gap.end()
             character = self._text[self._position : self._position + 1]
-            if character not in ("", "#", "/") or not self._read_more():
+            if character not in ("", "#", "/", "`") or not self._read_more():
                 break
         return character
 
