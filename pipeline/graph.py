@@ -1,5 +1,6 @@
 """The one graph, the same on every runner."""
 
+import shutil
 from typing import Any
 
 from soundshard.transforms import steps  # noqa: F401  # isort: skip  # imports Beam quietly
@@ -48,7 +49,11 @@ def _publish_after(_: bytes, shards: list[str], job: Job) -> None:
 
 
 def allows_reuse(step: Any) -> bool:
-    return not looks_across_rows(beam.Pipeline() | beam.Impulse() | Decode() | _as_transform(step))
+    pipeline = beam.Pipeline()
+    try:
+        return not looks_across_rows(pipeline | beam.Impulse() | Decode() | _as_transform(step))
+    finally:
+        shutil.rmtree(pipeline.local_tempdir)  # Beam removes it only after a run
 
 
 def _as_transform(step: Any) -> beam.PTransform:

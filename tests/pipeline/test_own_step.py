@@ -1,5 +1,6 @@
 import dataclasses
 import sys
+import tempfile
 
 import apache_beam as beam
 import numpy as np
@@ -76,6 +77,13 @@ def test_a_steps_records_are_reused_only_under_the_same_version(corpus, out, ver
         summary = build(corpus.manifest, out, step=beam.Map(lambda c: c), step_version=version)
 
     assert summary.counts.decoded == decoded
+
+
+def test_a_build_with_a_step_leaves_no_temporary_folder(corpus, out, tmp_path, monkeypatch):
+    (temporary := tmp_path / "temporary").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(temporary))
+    build(corpus.manifest, out, step=beam.Map(lambda clip: clip), step_version="1")
+    assert list(temporary.glob("beam*")) == []
 
 
 def test_a_step_that_gives_no_clip_is_told_so(corpus, out):

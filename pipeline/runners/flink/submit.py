@@ -1,5 +1,7 @@
 """Hand a graph to Beam's job server, which translates it and submits it to Flink."""
 
+import contextlib
+import os
 from typing import Any
 
 import apache_beam as beam
@@ -19,6 +21,8 @@ from soundshard.pipeline.runners.base import Graph
 def describe(graph: Graph, options: PipelineOptions) -> Any:
     pipeline = beam.Pipeline(PortableRunner(), options)
     graph(pipeline)
+    with contextlib.suppress(OSError):  # a step in another language keeps files there
+        os.rmdir(pipeline.local_tempdir)  # Beam removes it only after a run of its own
     return PortableRunner.get_proto_pipeline(pipeline, options)
 
 
