@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from soundshard.configs.errors import UsageError
@@ -32,7 +34,11 @@ def test_whispers_labels_are_those_of_its_own_processor(corpora, out):
 
 
 def test_a_model_with_characters_gives_those():
-    tokenize = of_recipe("waveform", "text.vocabulary=hf://facebook/wav2vec2-base-960h")
+    from huggingface_hub import hf_hub_download
+
+    # By its one file: some mirrors cannot list this model.
+    folder = Path(hf_hub_download("facebook/wav2vec2-base-960h", "vocab.json")).parent
+    tokenize = of_recipe("waveform", f"text.vocabulary={folder}")
     assert tokenize("A TE").ids == [7, 4, 6, 5]
 
 
