@@ -49,9 +49,9 @@ def test_utf16_without_a_mark_is_recognised(text, encoding, named):
     ],
 )
 def test_other_code_pages_are_read_with_a_warning(text, encoding):
-    warnings = []
-    read = decode_blocks([f"first\n{text}".encode(encoding)], "f", None, warnings)
-    assert "".join(read) == f"first\n{text}"
+    data, warnings = f"first\n{text}".encode(encoding), []
+    assert "".join(decode_blocks([data], "f", None, warnings)) == f"first\n{text}"
+    assert decode_text(data, "f", encoding) == f"first\n{text}"
     assert ["f is not UTF-8" in warning for warning in warnings] == [True]
 
 

@@ -30,13 +30,14 @@ def read_delimited(table: Table, lines: Iterator[Line]) -> Table:
     if not (top := dict(filled[:_LINES_SEARCHED])):
         raise SoundshardError(f"{table.name} is empty.")
     chosen, given = columns.chosen_columns(table.options), _delimiter(table.options.delimiter or "")
-    rare = given or "".join(m for m in _RARE_DELIMITERS if all(m in s for s in top.values()))
-    heading = _known_header(top, given, chosen) or _known_header(top, rare, chosen)
+    heading = _known_header(top, given, chosen)
+    if not (heading or given) and (rare := _rare_delimiters(top)):
+        heading = _known_header(top, rare, chosen)
     delimiter, start, unwritten = heading or _by_content(top, given, table)
     table.kind, table.delimiter = _KINDS.get(delimiter, "csv"), delimiter
     table.header = names = unwritten or split_line(top[start], delimiter)
     if titles := [s for n, s in filled if n < start and re.match(r"(?i)(?!sep=).*[^\W_]", s)]:
-        table.note(f"skipped what is above line {start}: {quoted(titles[0])}.")
+        table.note_title(titles[0], start)
     if "text" in unwritten:
         remedy = "To read it otherwise, number its columns: --column path=1 --column label=2."
         table.note(f"it has no header and was read as {'|'.join(names)}. {remedy}")
@@ -57,6 +58,10 @@ def _delimiter(given: str) -> str:
         choices = ", ".join(_DELIMITERS)
         raise UsageError(f"--delimiter {quoted(given)} should be one character, or {choices}.")
     return delimiter
+
+
+def _rare_delimiters(lines: Lines) -> str:
+    return "".join(mark for mark in _RARE_DELIMITERS if all(mark in s for s in lines.values()))
 
 
 def _known_header(lines: Lines, given: str, chosen: dict[str, str]) -> Heading | None:

@@ -57,7 +57,7 @@ def without_title(table: Table, start: str) -> str:
     if not title or names_audio(re.split(r"[\s,]+", title[0])):
         return start
     lines = title[0].count("\n")
-    table.note(f"skipped what is above line {lines + 1}: {quoted(title[0].strip())}.")
+    table.note_title(title[0].strip(), lines + 1)
     return "\n" * lines + start[title.end() :]
 
 

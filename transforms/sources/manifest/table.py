@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from soundshard.configs.errors import SoundshardError
+from soundshard.configs.errors import SoundshardError, quoted
 from soundshard.transforms.sources.corpus import Corpus, SourceOptions
 from soundshard.transforms.unicode import nfc
 
@@ -64,6 +64,9 @@ class Table(Corpus):
 
     def note(self, text: str) -> None:
         self.notes.append(f"{self.name}: {text}")
+
+    def note_title(self, title: str, first_line: int) -> None:
+        self.note(f"skipped what is above line {first_line}: {quoted(title)}.")
 
     def warn(self, text: str) -> None:
         self.warnings.append(f"{self.name}: {text}")
