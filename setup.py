@@ -1,8 +1,17 @@
-"""Install the three source folders under one name, so they cannot shadow a user's own."""
+"""Install the source folders under one name, so they cannot shadow a user's own."""
 
 from setuptools import find_packages, setup
 
-FOLDERS = ("pipeline", "transforms", "configs")
+FOLDERS = (
+    "core",
+    "configs",
+    "storage",
+    "processing",
+    "dataset",
+    "sources",
+    "transforms",
+    "pipeline",
+)
 
 setup(
     package_dir={f"soundshard.{folder}": folder for folder in FOLDERS},

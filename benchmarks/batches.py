@@ -19,8 +19,8 @@ from msgspec.structs import replace
 
 from benchmarks.corpus import linked_corpus
 from benchmarks.measure import measure
+from soundshard.dataset.model import DATASET, INDEX, open_dataset
 from soundshard.pipeline import build
-from soundshard.pipeline.dataset.model import DATASET, INDEX, open_dataset
 
 _LOADER = Path(__file__).parent / "rivals/into_loader.py"
 _SHARDS, _WORKERS = 16, 2

@@ -13,10 +13,10 @@ import numpy as np
 import soundfile
 
 from soundshard.configs.loader import load_recipe
-from soundshard.transforms.audio import silence
-from soundshard.transforms.filters import judge
-from soundshard.transforms.row import Row
-from soundshard.transforms.stages import Stages
+from soundshard.core.row import Row
+from soundshard.dataset.encoding.filters import judge
+from soundshard.dataset.encoding.record_maker import RecordMaker
+from soundshard.processing.audio import silence
 
 _RATE, _RUNS = 16_000, 3
 _KEYS = [
@@ -29,7 +29,7 @@ _WHERE = "filter.where=characters / seconds < 99 and clipped < 0.5"
 
 
 def records(files, *settings):
-    stages = Stages(load_recipe("waveform", settings), {}, {})
+    stages = RecordMaker(load_recipe("waveform", settings), {}, {})
     for number, data in enumerate(files):
         row = Row(str(number), "", "", number=number, text="a line" if len(files) > 1 else None)
         for clip in stages.pad_or_tile(stages.decode(row, data)):

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from benchmarks.corpus import linked_corpus
 from benchmarks.measure import Measured, measure
-from soundshard.pipeline.cores import usable_cores
+from soundshard.core.cpus import usable_cores
 from soundshard.pipeline.runners.flink import jars
 
 

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import tensorflow as tf
 
-from soundshard.pipeline.reading import load
+from soundshard.dataset.reading import load
 
 
 def hand_tuned(folder: Path, split: str) -> tf.data.Dataset:

@@ -32,8 +32,8 @@ def emulated_bucket() -> Iterator[Any]:
     from moto.server import create_backend_app
     from werkzeug.serving import make_server
 
-    from tests.stores.emulators import Bucket
-    from tests.stores.proxy import Proxy
+    from tests.storage.emulators import Bucket
+    from tests.storage.proxy import Proxy
 
     logging.getLogger("werkzeug").setLevel(logging.ERROR)
     emulator = make_server("127.0.0.1", 0, create_backend_app("s3"))

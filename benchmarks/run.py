@@ -22,7 +22,7 @@ from pathlib import Path
 
 from benchmarks import corpus
 from benchmarks.measure import Measured, measure
-from soundshard.pipeline.cores import usable_cores
+from soundshard.core.cpus import usable_cores
 
 SOUNDSHARD = Path(sys.executable).with_name("soundshard")
 RIVALS = Path(__file__).with_name("rivals")

@@ -8,8 +8,8 @@ from pydantic import Field, model_validator
 
 from soundshard.configs.document import parse_document
 from soundshard.configs.section import Section
-from soundshard.configs.textfile import decode_text
 from soundshard.configs.validation import refusal, validate
+from soundshard.core.textfile import decode_text
 
 _SHIPPED = {path.stem: path for path in sorted(Path(__file__).with_name("corpora").glob("*.yaml"))}
 SHIPPED_NAMES = tuple(_SHIPPED)

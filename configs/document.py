@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from soundshard.configs.errors import UsageError, printable, quoted
+from soundshard.core.errors import UsageError, printable, quoted
 
 MAX_DEPTH = 200  # whatever the recipe says: Python's stack is finite
 _MAX_ALIASED = 100_000

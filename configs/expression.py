@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, Literal
 
-from soundshard.configs.errors import closest, quoted
+from soundshard.core.errors import closest, quoted
 
 Kind = Literal["number", "text", "list of numbers", "list of texts", "condition", "None"]
 Values = Mapping[str, Any]

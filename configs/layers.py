@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from soundshard.configs.document import MAX_DEPTH, Node, from_python, parse_value
-from soundshard.configs.errors import quoted
 from soundshard.configs.recipe import Recipe
+from soundshard.core.errors import quoted
 
 
 def overlay(base: Node, top: Node) -> Node:

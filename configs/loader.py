@@ -8,10 +8,10 @@ from typing import Any
 
 from soundshard.configs import layers
 from soundshard.configs.document import MAX_DEPTH, Node, from_python, parse_document
-from soundshard.configs.errors import SoundshardError, UsageError, closest, quoted
 from soundshard.configs.recipe import Augment, Limits, Recipe, is_training
-from soundshard.configs.textfile import decode_text
 from soundshard.configs.validation import refusal, validate
+from soundshard.core.errors import SoundshardError, UsageError, closest, quoted
+from soundshard.core.textfile import decode_text
 
 _SHIPPED = dict(sorted((p.stem, p) for p in Path(__file__).with_name("recipes").glob("*.yaml")))
 _MAX_RECIPE_BYTES = 16 * 2**20

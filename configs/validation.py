@@ -9,8 +9,8 @@ from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
 from pydantic import BaseModel, JsonValue, ValidationError
 
 from soundshard.configs.document import Node, parse_value
-from soundshard.configs.errors import UsageError, closest, listed, printable, quoted
 from soundshard.configs.recipe import Recipe
+from soundshard.core.errors import UsageError, closest, listed, printable, quoted
 
 _JSON_WORD = re.compile(r"true|false|-?(0|[1-9][0-9]{0,99})(\.[0-9]+)?(e[-+]?[0-9]{1,2})?")
 # What a value should be, where pydantic's own words are Python's.

@@ -9,9 +9,14 @@ ARG PYTHON_VERSION=3.11
 FROM apache/beam_python${PYTHON_VERSION}_sdk:2.77.0 AS worker
 WORKDIR /opt/soundshard
 COPY README.md constraints.txt pyproject.toml setup.py ./
+COPY core core
 COPY configs configs
-COPY pipeline pipeline
+COPY storage storage
+COPY processing processing
+COPY dataset dataset
+COPY sources sources
 COPY transforms transforms
+COPY pipeline pipeline
 RUN pip install --no-cache-dir --constraint constraints.txt ".[av,aws,gcp,pickles,text]"
 # Out of the source folder, whose `pipeline` and `transforms` must not be importable.
 WORKDIR /

@@ -35,7 +35,8 @@ ensure_environment() {
   # Without bytecode, every worker would take three times as long to import Beam.
   (cd "$PROJECT" && "$VENV/bin/uv" pip install --quiet --system-certs --compile-bytecode \
     --python "$VENV/bin/python" --constraint constraints.txt --editable ".${extras:+[$extras]}") >&2
-  "$VENV/bin/python" -m compileall -q "$PROJECT/pipeline" "$PROJECT/transforms" "$PROJECT/configs" >&2
+  "$VENV/bin/python" -m compileall -q \
+    "$PROJECT"/{core,configs,storage,processing,dataset,sources,transforms,pipeline} >&2
   for extra in base "$@"; do
     echo "$state" > "$VENV/installed-$extra"
   done

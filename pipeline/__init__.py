@@ -7,16 +7,16 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from soundshard.configs.errors import SoundshardError, UsageError
+    from soundshard.core.clip import Clip
+    from soundshard.core.errors import SoundshardError, UsageError
+    from soundshard.dataset.diff import diff
+    from soundshard.dataset.reading import load, mix, read
+    from soundshard.dataset.verify import verify
     from soundshard.pipeline.building import build, prepare
-    from soundshard.pipeline.dataset.diff import diff
-    from soundshard.pipeline.dataset.verify import verify
     from soundshard.pipeline.graph import WriteDataset
     from soundshard.pipeline.planning import plan
-    from soundshard.pipeline.reading import load, mix, read
-    from soundshard.transforms.clip import Clip
-    from soundshard.transforms.steps.clips import Decode, ExtractFeatures, PadOrTile
-    from soundshard.transforms.steps.rows import ReadCorpus
+    from soundshard.transforms.clips import Decode, ExtractFeatures, PadOrTile
+    from soundshard.transforms.rows import ReadCorpus
 
 __all__ = [
     "Clip",
@@ -38,16 +38,16 @@ __all__ = [
 ]
 
 _HOMES = {
-    "configs.errors": ("SoundshardError", "UsageError"),
+    "core.errors": ("SoundshardError", "UsageError"),
     "pipeline.building": ("build", "prepare"),
-    "pipeline.dataset.diff": ("diff",),
-    "pipeline.dataset.verify": ("verify",),
+    "dataset.diff": ("diff",),
+    "dataset.verify": ("verify",),
     "pipeline.graph": ("WriteDataset",),
     "pipeline.planning": ("plan",),
-    "pipeline.reading": ("load", "mix", "read"),
-    "transforms.clip": ("Clip",),
-    "transforms.steps.clips": ("Decode", "ExtractFeatures", "PadOrTile"),
-    "transforms.steps.rows": ("ReadCorpus",),
+    "dataset.reading": ("load", "mix", "read"),
+    "core.clip": ("Clip",),
+    "transforms.clips": ("Decode", "ExtractFeatures", "PadOrTile"),
+    "transforms.rows": ("ReadCorpus",),
 }
 
 if not TYPE_CHECKING:  # or a type checker would accept any name

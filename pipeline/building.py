@@ -10,24 +10,25 @@ from typing import Any, NamedTuple
 
 import xxhash
 
-from soundshard.configs.errors import SoundshardError
+from soundshard import storage
+from soundshard.core.errors import SoundshardError
+from soundshard.core.words import count
+from soundshard.dataset import commit
+from soundshard.dataset.model import DATASET, STATE_FOLDER, Dataset, open_dataset
+from soundshard.dataset.published import published_in
 from soundshard.pipeline import beam_import, failures
 from soundshard.pipeline.console import Console
-from soundshard.pipeline.dataset import claim, commit, refusals
-from soundshard.pipeline.dataset.model import DATASET, Dataset, open_dataset
-from soundshard.pipeline.dataset.publish import is_published, publish
-from soundshard.pipeline.dataset.published import published_in
 from soundshard.pipeline.preparing.prepare import prepare_job
 from soundshard.pipeline.preparing.recipes import Recipes
 from soundshard.pipeline.progress import progress
+from soundshard.pipeline.publishing import claim, refusals
+from soundshard.pipeline.publishing.publish import is_published, publish
 from soundshard.pipeline.request import Request, takes_request_fields
 from soundshard.pipeline.runners import runner_class, runner_name
 from soundshard.pipeline.runners.base import Runner
 from soundshard.pipeline.summary import Summary, summarize
-from soundshard.pipeline.words import count
-from soundshard.transforms import storage
-from soundshard.transforms.storage.archives import opened as archives
-from soundshard.transforms.work.job import STATE_FOLDER, Job
+from soundshard.storage.archives import opened as archives
+from soundshard.transforms.work.job import Job
 
 
 @takes_request_fields

@@ -3,7 +3,7 @@
 import sys
 from dataclasses import dataclass
 
-from soundshard.configs.errors import printable
+from soundshard.core.errors import printable
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ import contextlib
 import re
 from collections.abc import Iterator
 
-from soundshard.configs.errors import SoundshardError, UsageError
-from soundshard.pipeline.dataset.refusals import NotPublishedError
+from soundshard.core.errors import SoundshardError, UsageError
+from soundshard.pipeline.publishing.refusals import NotPublishedError
 
 _STEP_NOTE = re.compile(r" ?\[while running .*", re.DOTALL)
 _OURS = re.compile(

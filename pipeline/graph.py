@@ -1,27 +1,27 @@
 """The one graph, the same on every runner."""
 
-import shutil
 from typing import Any
 
-from soundshard.transforms import steps  # noqa: F401  # isort: skip  # imports Beam quietly
+from soundshard.transforms.own_step import as_transform
 
-import apache_beam as beam
+from soundshard.transforms.quiet_beam import beam  # isort: skip
+
 from apache_beam.pvalue import AsList, PCollection
 
-from soundshard.configs.errors import UsageError
-from soundshard.pipeline.dataset.publish import publish
-from soundshard.transforms.steps.beam_io import write_to_tfrecord
-from soundshard.transforms.steps.clips import Decode, Encode, ExtractFeatures, PadOrTile
-from soundshard.transforms.steps.own_step import in_rows, looks_across_rows
-from soundshard.transforms.steps.rows import ReadCorpus
-from soundshard.transforms.steps.shuffle import Shuffle
+from soundshard.core.errors import UsageError
+from soundshard.pipeline.publishing.publish import publish
+from soundshard.transforms.beam_io import write_to_tfrecord
+from soundshard.transforms.clips import Decode, Encode, ExtractFeatures, PadOrTile
+from soundshard.transforms.own_step import in_rows, looks_across_rows
+from soundshard.transforms.rows import ReadCorpus
+from soundshard.transforms.shuffle import Shuffle
 from soundshard.transforms.work.job import Job
 
 
 def add_graph(pipeline: beam.Pipeline, job: Job, step: Any = None) -> None:
     clips = pipeline | ReadCorpus(job) | Decode(job)
     if step is not None:
-        clips |= _as_transform(step)
+        clips |= as_transform(step)
     clips | PadOrTile(job) | ExtractFeatures(job) | WriteDataset(job)
 
 
@@ -46,15 +46,3 @@ class WriteDataset(beam.PTransform):
 
 def _publish_after(_: bytes, shards: list[str], job: Job) -> None:
     publish(job)
-
-
-def allows_reuse(step: Any) -> bool:
-    pipeline = beam.Pipeline()
-    try:
-        return not looks_across_rows(pipeline | beam.Impulse() | Decode() | _as_transform(step))
-    finally:
-        shutil.rmtree(pipeline.local_tempdir)  # Beam removes it only after a run
-
-
-def _as_transform(step: Any) -> beam.PTransform:
-    return "YourStep" >> (beam.ParDo(step) if isinstance(step, beam.DoFn) else step)

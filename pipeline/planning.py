@@ -5,18 +5,19 @@ from collections import Counter
 
 import msgspec
 
-from soundshard.pipeline import words
+from soundshard import storage
+from soundshard.core import words
+from soundshard.core.cpus import usable_cores
+from soundshard.dataset.published import published_in
 from soundshard.pipeline.console import Console
-from soundshard.pipeline.cores import usable_cores
-from soundshard.pipeline.dataset import refusals
-from soundshard.pipeline.dataset.published import earlier_datasets, published_in
+from soundshard.pipeline.preparing.earlier import earlier_datasets
 from soundshard.pipeline.preparing.prepare import Decided, decide
 from soundshard.pipeline.preparing.recipes import Recipes
 from soundshard.pipeline.preparing.sizing import Sizer, work_space
 from soundshard.pipeline.preparing.survey import Survey
 from soundshard.pipeline.preview import RowPreview, first_rows, preview_lines
+from soundshard.pipeline.publishing import refusals
 from soundshard.pipeline.request import Request, takes_request_fields
-from soundshard.transforms import storage
 from soundshard.transforms.work.job import Job
 
 # What a sample does not show: starting up, and moving records on a fast local disk.

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 
 import msgspec
 
-from soundshard.configs.errors import quoted
-from soundshard.transforms.row import Row
+from soundshard.core.errors import quoted
+from soundshard.core.row import Row
 
 _ROWS_SHOWN = 5
 

@@ -7,8 +7,8 @@ import time
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from soundshard.core.words import duration
 from soundshard.pipeline.console import Console
-from soundshard.pipeline.words import duration
 from soundshard.transforms.work.job import Job
 from soundshard.transforms.work.status import Phase, read_all
 

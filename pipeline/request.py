@@ -10,9 +10,9 @@ from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 import xxhash
 
-from soundshard.configs.errors import UsageError, quoted
-from soundshard.transforms import storage
-from soundshard.transforms.work.job import STATE_FOLDER
+from soundshard import storage
+from soundshard.core.errors import UsageError, quoted
+from soundshard.dataset.model import STATE_FOLDER
 
 Path = str | os.PathLike[str]
 

@@ -6,8 +6,8 @@ from typing import Literal
 
 import msgspec
 
-from soundshard.pipeline import words
-from soundshard.pipeline.dataset.model import FILTERED, REJECTS, Counts, Dataset, Lengths
+from soundshard.core import words
+from soundshard.dataset.model import FILTERED, REJECTS, Counts, Dataset, Lengths
 
 _SPREAD = "min/mean/max"
 _HEADING = ["split", "records", "hours", "size", "shards", f"audio {_SPREAD}", f"labels {_SPREAD}"]

@@ -11,10 +11,20 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
-from soundshard.transforms import storage
+from soundshard import storage
 
 PROJECT = Path(__file__).parent.parent
 SOUNDSHARD = [sys.executable, "-P", "-m", "soundshard.pipeline.cli"]
+PACKAGES = (
+    "core",
+    "configs",
+    "storage",
+    "processing",
+    "dataset",
+    "sources",
+    "transforms",
+    "pipeline",
+)
 RATE = 16_000
 
 

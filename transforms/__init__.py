@@ -9,19 +9,19 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from soundshard.transforms.clip import Clip
-    from soundshard.transforms.steps.clips import Decode, Encode, ExtractFeatures, PadOrTile
-    from soundshard.transforms.steps.rows import ParseRows
-    from soundshard.transforms.steps.shuffle import Shuffle
+    from soundshard.core.clip import Clip
+    from soundshard.transforms.clips import Decode, Encode, ExtractFeatures, PadOrTile
+    from soundshard.transforms.rows import ParseRows
+    from soundshard.transforms.shuffle import Shuffle
 
 __all__ = ["Clip", "Decode", "Encode", "ExtractFeatures", "PadOrTile", "ParseRows", "Shuffle"]
 
-_HOMES = {"Clip": "clip", "ParseRows": "steps.rows", "Shuffle": "steps.shuffle"}
+_HOMES = {"Clip": "core.clip", "ParseRows": "transforms.rows", "Shuffle": "transforms.shuffle"}
 
 if not TYPE_CHECKING:  # or a type checker would accept any name
 
     def __getattr__(name: str) -> Any:
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        home = importlib.import_module(f"{__name__}.{_HOMES.get(name, 'steps.clips')}")
+        home = importlib.import_module(f"soundshard.{_HOMES.get(name, 'transforms.clips')}")
         return getattr(home, name)

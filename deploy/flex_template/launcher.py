@@ -9,8 +9,8 @@ import shlex
 
 import apache_beam as beam
 
+from soundshard import storage
 from soundshard.pipeline.cli import build, main
-from soundshard.transforms import storage
 
 parser = argparse.ArgumentParser(allow_abbrev=False)
 parser.add_argument("--sources", required=True, type=shlex.split)

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import click
 
-from soundshard.configs.errors import SoundshardError, closest, one_line, printable, quoted
+from soundshard.core.errors import SoundshardError, closest, one_line, printable, quoted
 from soundshard.pipeline import beam_import
 
 _COMMANDS = ("build", "plan", "verify", "inspect", "report", "diff", "export", "recipes", "compat")

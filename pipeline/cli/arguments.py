@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from soundshard.configs.errors import printable, quoted
+from soundshard.core.errors import printable, quoted
 from soundshard.pipeline.cli.beam_flags import WithBeamFlags
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from soundshard.configs.errors import closest, quoted
+from soundshard.core.errors import closest, quoted
 from soundshard.pipeline import beam_import
 
 

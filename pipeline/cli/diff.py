@@ -2,7 +2,7 @@
 
 import click
 
-from soundshard.configs.errors import one_line
+from soundshard.core.errors import one_line
 from soundshard.pipeline.cli.arguments import show
 
 
@@ -12,7 +12,7 @@ from soundshard.pipeline.cli.arguments import show
 @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 def command(old: str, new: str, as_json: bool) -> None:
     """List the records added, removed and changed from A to B."""
-    from soundshard.pipeline.dataset.diff import diff
+    from soundshard.dataset.diff import diff
 
     found = diff(old, new)
     kinds = {"added": found.added, "removed": found.removed, "changed": found.changed}

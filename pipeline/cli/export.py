@@ -4,7 +4,7 @@ from typing import Literal
 
 import click
 
-from soundshard.configs.errors import one_line, quoted
+from soundshard.core.errors import one_line, quoted
 
 
 @click.command("export")
@@ -31,8 +31,8 @@ def command(
     workers: int | None,
 ) -> None:
     """Write the dataset in OUT in another tool's format."""
-    from soundshard.pipeline.export import export
-    from soundshard.pipeline.words import count, size
+    from soundshard.core.words import count, size
+    from soundshard.dataset.export import export
 
     done = export(out, to, output, split or None, workers)
     click.echo(

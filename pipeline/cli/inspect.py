@@ -2,7 +2,7 @@
 
 import click
 
-from soundshard.configs.errors import SoundshardError, one_line
+from soundshard.core.errors import SoundshardError, one_line
 
 
 @click.command("inspect")
@@ -46,8 +46,8 @@ def command(
     if save is not None and records not in (None, 1):
         raise click.UsageError("--save takes one record: choose it with --id or --at.")
 
-    from soundshard.pipeline.reading import describe, inspection
-    from soundshard.transforms import storage
+    from soundshard import storage
+    from soundshard.dataset.reading import describe, inspection
 
     if save and record_id is None:
         at = at or 0

@@ -2,7 +2,7 @@
 
 import click
 
-from soundshard.configs.errors import printable
+from soundshard.core.errors import printable
 
 
 @click.command("recipes")
@@ -11,8 +11,8 @@ def command(name: str | None) -> None:
     """List the shipped recipes, or show one with every key resolved."""
     import yaml
 
+    from soundshard import storage
     from soundshard.configs.loader import load_recipe, shipped_recipes
-    from soundshard.transforms import storage
 
     if name is None:
         for shipped in shipped_recipes():

@@ -13,7 +13,7 @@ import click
 )
 def command(out: str, output: str | None) -> None:
     """Write one HTML page that shows what is in the dataset in OUT."""
-    from soundshard.configs.errors import printable
+    from soundshard.core.errors import printable
     from soundshard.pipeline.report import write_report
 
     click.echo(printable(write_report(out, output)))

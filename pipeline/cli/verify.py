@@ -2,15 +2,15 @@
 
 import click
 
-from soundshard.configs.errors import printable
+from soundshard.core.errors import printable
 
 
 @click.command("verify")
 @click.argument("out")
 def command(out: str) -> None:
     """Check a dataset's hashes, checksums and counts."""
-    from soundshard.pipeline.dataset.verify import verify
-    from soundshard.pipeline.words import count, size
+    from soundshard.core.words import count, size
+    from soundshard.dataset.verify import verify
 
     checked = verify(out)
     click.echo(

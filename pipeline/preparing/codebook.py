@@ -4,17 +4,17 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from soundshard.configs.errors import UsageError, quoted
-from soundshard.pipeline.dataset.published import Published
+from soundshard import storage
+from soundshard.core.errors import UsageError, quoted
+from soundshard.dataset.encoding.targets import stores_text
+from soundshard.dataset.published import Published
+from soundshard.dataset.records.layouts import LAYOUTS
 from soundshard.pipeline.preparing import doubts
 from soundshard.pipeline.preparing.gather import Gathered
 from soundshard.pipeline.preparing.recipes import Recipes
 from soundshard.pipeline.request import Request
-from soundshard.transforms import storage
-from soundshard.transforms.labels import derive_label_map, read_label_map
-from soundshard.transforms.records.layouts import LAYOUTS
-from soundshard.transforms.targets import stores_text
-from soundshard.transforms.text import extends, vocabulary_files
+from soundshard.processing.text import extends, vocabulary_files
+from soundshard.sources.labels import derive_label_map, read_label_map
 
 VOCABULARY = "vocabulary"
 

@@ -7,13 +7,13 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
 
 from soundshard.configs import layers
-from soundshard.configs.errors import SoundshardError, UsageError, closest, quoted
 from soundshard.configs.loader import shipped_recipes
 from soundshard.configs.recipe import Recipe
+from soundshard.core.errors import SoundshardError, UsageError, closest, quoted
+from soundshard.core.words import count
 from soundshard.pipeline.preparing.splits import FEW_KEYS
 from soundshard.pipeline.request import Request
-from soundshard.pipeline.words import count
-from soundshard.transforms.sources.manifest.columns import shown
+from soundshard.sources.manifest.columns import shown
 
 _NO_VALUE = {"na", "n/a", "#n/a", "<na>", "nan", "none", "null"}
 _NARROW = {code + 0xFEE0: code for code in range(ord("!"), ord("~") + 1)}

@@ -7,13 +7,13 @@ import msgspec
 import xxhash
 
 from soundshard.configs.recipe import Recipe
-from soundshard.pipeline.dataset.published import Published
+from soundshard.core.row import Row
+from soundshard.dataset.encoding.targets import Targets
+from soundshard.dataset.encoding.versions import differences, shaping, versions
+from soundshard.dataset.published import Published
+from soundshard.dataset.records.layouts import LAYOUTS
 from soundshard.pipeline.preparing.codebook import Codebook
-from soundshard.transforms import features
-from soundshard.transforms.records.layouts import LAYOUTS
-from soundshard.transforms.row import Row
-from soundshard.transforms.targets import Targets
-from soundshard.transforms.versions import differences, shaping, versions
+from soundshard.processing import features
 
 # Labels and tokens enter as each row's own ids, so a map that grows disturbs no other row.
 # The filter and the limits only decide whether there is a record.

@@ -10,7 +10,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 import msgspec
 import xxhash
 
-from soundshard.configs.errors import SoundshardError, UsageError, printable, quoted
+from soundshard import storage
+from soundshard.core.drops import DropError, filter_out, reject
+from soundshard.core.errors import SoundshardError, UsageError, printable, quoted
+from soundshard.core.row import DEFAULT_SPLIT, Row
+from soundshard.core.words import count
+from soundshard.dataset.encoding.targets import stores_text
 from soundshard.pipeline.console import Console
 from soundshard.pipeline.preparing import doubts
 from soundshard.pipeline.preparing.recipes import Recipes
@@ -21,14 +26,9 @@ from soundshard.pipeline.preparing.splits import (
     splits_by_name,
 )
 from soundshard.pipeline.request import NamedSource, Request
-from soundshard.pipeline.words import count
-from soundshard.transforms import storage
-from soundshard.transforms.drops import DropError, filter_out, reject
-from soundshard.transforms.labels import label_splitter, read_id_list, read_label_aliases
-from soundshard.transforms.row import DEFAULT_SPLIT, Row
-from soundshard.transforms.sources import Corpus, SourceOptions, open_source
-from soundshard.transforms.targets import stores_text
-from soundshard.transforms.text import names_subwords
+from soundshard.processing.text import names_subwords
+from soundshard.sources import Corpus, SourceOptions, open_source
+from soundshard.sources.labels import label_splitter, read_id_list, read_label_aliases
 
 _WARNINGS_A_SOURCE = 10
 _KEPT_IN_MEMORY = 16 * 2**20

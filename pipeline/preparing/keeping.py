@@ -6,16 +6,16 @@ from collections.abc import Mapping, Sequence
 import msgspec
 import xxhash
 
-from soundshard.pipeline.cores import usable_cores
-from soundshard.pipeline.dataset.published import Published
+from soundshard import storage
+from soundshard.core.cpus import usable_cores
+from soundshard.dataset.record import to_records, to_table
+from soundshard.pipeline.preparing.earlier import EarlierDataset
 from soundshard.pipeline.preparing.reuse import Catalog
 from soundshard.pipeline.preparing.schedule import Schedule
 from soundshard.pipeline.preparing.sizing import Sizer
 from soundshard.pipeline.preparing.survey import Survey
-from soundshard.transforms import storage
-from soundshard.transforms.record import to_records, to_table
-from soundshard.transforms.storage.ahead import map_ahead
-from soundshard.transforms.storage.intact import stamp_if_intact
+from soundshard.storage.ahead import map_ahead
+from soundshard.storage.intact import stamp_if_intact
 from soundshard.transforms.work.blocks import BlockFile
 from soundshard.transforms.work.duplicates import precedence
 from soundshard.transforms.work.job import Job, SplitPlan, Written
@@ -30,7 +30,7 @@ def plan_split(
     catalog: Catalog,
     schedule: Schedule,
     sizer: Sizer,
-    base: Published | None,
+    base: EarlierDataset | None,
 ) -> SplitPlan:
     request, recipe = survey.request, survey.recipes[split]
     old = base.dataset.splits.get(split) if base else None
@@ -81,7 +81,12 @@ def plan_split(
 
 
 def _may_lose_duplicates(
-    split: str, survey: Survey, catalog: Catalog, schedule: Schedule, base: Published, appends: bool
+    split: str,
+    survey: Survey,
+    catalog: Catalog,
+    schedule: Schedule,
+    base: EarlierDataset,
+    appends: bool,
 ) -> bool:
     """Whether a published record of this split may have to give way to another."""
     old = base.dataset.splits[split]

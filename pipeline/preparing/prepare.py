@@ -3,18 +3,22 @@
 import contextlib
 import posixpath
 import shutil
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-from soundshard.configs.errors import SoundshardError, UsageError
+from soundshard import storage
 from soundshard.configs.features import Custom
-from soundshard.pipeline import words
+from soundshard.core import words
+from soundshard.core.errors import SoundshardError, UsageError
+from soundshard.dataset import interop, naming, ownership
+from soundshard.dataset.encoding.versions import versions
+from soundshard.dataset.listings import filters_by_place, read_lines
+from soundshard.dataset.model import FILTERED, INDEX, LABEL_MAP, REJECTS
+from soundshard.dataset.published import Published
+from soundshard.dataset.records.layouts import LAYOUTS
 from soundshard.pipeline.console import Console
-from soundshard.pipeline.dataset import ownership, refusals
-from soundshard.pipeline.dataset.listings import filters_by_place, read_lines
-from soundshard.pipeline.dataset.model import REJECTS
-from soundshard.pipeline.dataset.published import Published, earlier_datasets
 from soundshard.pipeline.preparing.codebook import check_shared_with
+from soundshard.pipeline.preparing.earlier import EarlierDataset, earlier_datasets
 from soundshard.pipeline.preparing.fingerprint import why_not_reused
 from soundshard.pipeline.preparing.keeping import plan_split, save_reuse
 from soundshard.pipeline.preparing.recipes import Recipes
@@ -23,11 +27,9 @@ from soundshard.pipeline.preparing.schedule import Schedule
 from soundshard.pipeline.preparing.sizing import Sizer, open_trial, work_space
 from soundshard.pipeline.preparing.survey import Survey
 from soundshard.pipeline.preparing.trial import CRASHED, Trial
+from soundshard.pipeline.publishing import refusals
 from soundshard.pipeline.request import Request
 from soundshard.pipeline.runners import runner_name
-from soundshard.transforms import storage
-from soundshard.transforms.records.layouts import LAYOUTS
-from soundshard.transforms.versions import versions
 from soundshard.transforms.work import status
 from soundshard.transforms.work.blocks import BlockFile
 from soundshard.transforms.work.job import Job, Plan, SplitPlan, Written
@@ -100,14 +102,14 @@ def prepare_job(
         warnings=survey.warnings,
         notes=notes,
     )
-    ownership.check_plan(job.out, plan, ours)
+    _check_names(job.out, plan, ours)
     job.save(plan)
     return survey
 
 
 @contextlib.contextmanager
 def decide(
-    survey: Survey, job: Job, earlier: list[Published], runs: list[str]
+    survey: Survey, job: Job, earlier: list[EarlierDataset], runs: list[str]
 ) -> Iterator[Decided]:
     """What to decode, what to reuse, and which shards to leave alone, given unfinished `runs`.
 
@@ -131,7 +133,7 @@ def decide(
         yield Decided(catalog, schedule, trial, sizer, splits, _notes(survey, schedule, earlier))
 
 
-def _notes(survey: Survey, schedule: Schedule, earlier: list[Published]) -> list[str]:
+def _notes(survey: Survey, schedule: Schedule, earlier: list[EarlierDataset]) -> list[str]:
     decoded, reused = schedule.to_decode.total(), schedule.to_reuse.total()
     if not earlier or decoded <= reused:
         return []
@@ -154,7 +156,7 @@ def _has_other_filter(published: Published, survey: Survey) -> bool:
 
 
 def _earlier_failures(
-    out: str, earlier: list[Published], runs: list[str]
+    out: str, earlier: list[EarlierDataset], runs: list[str]
 ) -> tuple[set[str], set[str]]:
     """The fingerprints of a few rejects, and the paths that a process was on when it died."""
     folders = {out, *(published.folder for published in earlier)}
@@ -203,9 +205,10 @@ def _kept_splits(survey: Survey, job: Job, current: Published | None) -> dict[st
                 f"The split {split} has a byte for each of {before} classes, and there are {now} "
                 "now. Build all splits together, or give each run the same --labels-map."
             )
+    earlier = EarlierDataset(current.folder, current.dataset)
     with BlockFile(job.path("kept-splits")) as file:
-        indexed = {shard.split for shard, _ in current.save_index(file)}
-    return {split: current.shards[split] for split in kept if split in indexed}
+        indexed = {shard.split for shard, _ in earlier.save_index(file)}
+    return {split: earlier.shards[split] for split in kept if split in indexed}
 
 
 def _refuse_early(
@@ -245,3 +248,18 @@ def _warn_of_small_disk(
             f"Warning: this run needs about {words.size(needed)} of work space, and {job.work} has "
             f"{words.size(free)} free. Free some, or name another disk with --work-dir."
         )
+
+
+def _check_names(out: str, plan: Plan, ours: Collection[str]) -> None:
+    """Before decoding: refuse names that collide, with each other or with someone's files."""
+    names = [INDEX, FILTERED, REJECTS, *([LABEL_MAP] if plan.label_map else [])]
+    names += [f"{folder}/{name}" for folder, files in plan.vocabularies.items() for name in files]
+    patterns = []
+    for split, own in plan.splits.items():
+        if own.shards:
+            shards = naming.shards_of(own.recipe, plan.appends)
+            names += naming.shard_names(shards, split, len(own.kept) + own.shards)
+            names += filter(None, [naming.list_name(shards, split)])
+            patterns.append(naming.shard_pattern(shards, split))
+    ownership.check_distinct([*names, *interop.FIXED_NAMES])
+    ownership.check_free(out, names, ours, patterns)

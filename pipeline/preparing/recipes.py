@@ -1,11 +1,11 @@
 """Load a request's recipe."""
 
+from soundshard import storage
 from soundshard.configs.loader import for_split, load_recipe
 from soundshard.configs.recipe import Recipe
-from soundshard.pipeline.dataset.naming import check_templates
+from soundshard.dataset.encoding.recipes import check_recipe
+from soundshard.dataset.naming import check_templates
 from soundshard.pipeline.request import Request
-from soundshard.transforms import storage
-from soundshard.transforms.recipes import check_recipe
 
 
 class Recipes(dict[str, Recipe]):

@@ -7,13 +7,13 @@ from itertools import repeat
 
 import msgspec
 
-from soundshard.pipeline.dataset.listings import Listed
-from soundshard.pipeline.dataset.model import FILTERED
-from soundshard.pipeline.dataset.published import Published
-from soundshard.transforms import storage
-from soundshard.transforms.record import Record, Table, to_records, to_table
-from soundshard.transforms.records.schema import Schema
-from soundshard.transforms.row import Row
+from soundshard import storage
+from soundshard.core.row import Row
+from soundshard.dataset.listings import Listed
+from soundshard.dataset.model import FILTERED
+from soundshard.dataset.record import Record, Table, to_records, to_table
+from soundshard.dataset.records.schema import Schema
+from soundshard.pipeline.preparing.earlier import EarlierDataset
 from soundshard.transforms.work import blocks, notes, shards, shuffle
 from soundshard.transforms.work.blocks import Block, BlockFile, DamagedWorkError
 from soundshard.transforms.work.job import Written
@@ -76,7 +76,7 @@ class Catalog:
                 if work_file.path in paths:
                     add(work_file, file.save_table(table), table)
 
-    def add_dataset(self, published: Published, file: BlockFile, with_records: bool) -> None:
+    def add_dataset(self, published: EarlierDataset, file: BlockFile, with_records: bool) -> None:
         assert published.index
         self.origins += 1
         self.schemas.update(published.index.schemas)

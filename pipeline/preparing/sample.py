@@ -6,13 +6,13 @@ import heapq
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from soundshard.configs.errors import UsageError
 from soundshard.configs.recipe import Audio, Limits
+from soundshard.core.drops import DropError, filtered
+from soundshard.core.errors import UsageError
+from soundshard.core.row import Row
 from soundshard.pipeline.request import sample_size
-from soundshard.transforms.audio.decode import claimed_seconds, decode
-from soundshard.transforms.drops import DropError, filtered
-from soundshard.transforms.row import Row
-from soundshard.transforms.storage.ahead import map_ahead
+from soundshard.processing.audio.decode import claimed_seconds, decode
+from soundshard.storage.ahead import map_ahead
 
 _RANKS = 2**64
 _NOT_SAMPLED = filtered("not_sampled", "--sample leaves it out.")

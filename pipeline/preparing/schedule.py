@@ -7,18 +7,17 @@ from typing import IO
 
 import msgspec
 
-from soundshard.pipeline.cores import usable_cores
-from soundshard.pipeline.dataset.listings import filter_digest, listing_of
+from soundshard import storage
+from soundshard.core.cpus import usable_cores
+from soundshard.core.drops import DUPLICATE, Drop, filtered
+from soundshard.core.row import Row
+from soundshard.dataset.encoding.filters import judge
+from soundshard.dataset.listings import filter_digest, listing_of
+from soundshard.dataset.records.framing import OVERHEAD
 from soundshard.pipeline.preparing.reuse import Catalog, Found
 from soundshard.pipeline.preparing.survey import Survey
 from soundshard.pipeline.preparing.trial import CRASHED, Trial, Yield
-from soundshard.transforms import storage
-from soundshard.transforms.drops import Drop, filtered
-from soundshard.transforms.filters import judge
-from soundshard.transforms.records.framing import OVERHEAD
-from soundshard.transforms.row import Row
-from soundshard.transforms.sources import in_reading_order
-from soundshard.transforms.work import duplicates
+from soundshard.sources import in_reading_order
 from soundshard.transforms.work.job import Job
 from soundshard.transforms.work.manifest import LIST_NAME, Batch, hash_of_file, read_ahead
 from soundshard.transforms.work.reuse import Want
@@ -110,7 +109,7 @@ class Schedule:
         else:
             self.to_decode[row.split] += 1
             verdicts = (one.verdict.reason for one in found if one.verdict)
-            self.were_duplicates[row.split] += duplicates.REASON in verdicts
+            self.were_duplicates[row.split] += DUPLICATE in verdicts
             is_lossless = row.path.lower().endswith(_LOSSLESS)
             byte_cost = _LOSSLESS_BYTE_COST if is_lossless else _LOSSY_BYTE_COST
             self.cost[row.split] += _ROW_COST + _bytes_read(row) * byte_cost

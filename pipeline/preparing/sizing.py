@@ -3,12 +3,12 @@
 import math
 from collections.abc import Callable
 
+from soundshard import storage
 from soundshard.configs.recipe import Recipe
-from soundshard.pipeline.dataset.remarks import fewer_shards
+from soundshard.core.row import Row
 from soundshard.pipeline.preparing.survey import Stratum, Survey, weight
 from soundshard.pipeline.preparing.trial import Setting, Trial, Yield
-from soundshard.transforms import storage
-from soundshard.transforms.row import Row
+from soundshard.pipeline.publishing.remarks import fewer_shards
 
 SHARD_BYTES = 100_000_000
 

@@ -6,11 +6,11 @@ import itertools
 import re
 from collections.abc import Mapping, Sequence
 
-from soundshard.configs.errors import UsageError, quoted
-from soundshard.transforms.drops import reject
-from soundshard.transforms.row import DEFAULT_SPLIT, Row
-from soundshard.transforms.sources.manifest.table import SPLIT_WORDS
-from soundshard.transforms.unicode import nfc
+from soundshard.core.drops import reject
+from soundshard.core.errors import UsageError, quoted
+from soundshard.core.row import DEFAULT_SPLIT, Row
+from soundshard.core.unicode import nfc
+from soundshard.sources.manifest.table import SPLIT_WORDS
 
 FEW_KEYS = 1000
 ROW_KEYS = ("id", "path", "speaker", "label", "text")

@@ -7,21 +7,22 @@ from dataclasses import dataclass, field
 
 import xxhash
 
-from soundshard.configs.errors import UsageError, closest, quoted
+from soundshard import storage
 from soundshard.configs.recipe import Recipe
+from soundshard.core.drops import DropError
+from soundshard.core.errors import UsageError, closest, quoted
+from soundshard.core.row import Row
+from soundshard.dataset.encoding.filters import judge_row
+from soundshard.dataset.listings import DropList, listing_of
+from soundshard.dataset.published import Published
 from soundshard.pipeline.console import Console
-from soundshard.pipeline.dataset.listings import DropList, listing_of
-from soundshard.pipeline.dataset.published import Published
 from soundshard.pipeline.preparing.codebook import make_codebook, supplied_label_map
 from soundshard.pipeline.preparing.fingerprint import Fingerprinter
 from soundshard.pipeline.preparing.gather import Gathered, RowFile
 from soundshard.pipeline.preparing.recipes import Recipes
 from soundshard.pipeline.preparing.sample import sampled
 from soundshard.pipeline.request import Request
-from soundshard.transforms import features, storage
-from soundshard.transforms.drops import DropError
-from soundshard.transforms.filters import judge_row
-from soundshard.transforms.row import Row
+from soundshard.processing import features
 
 _SAMPLE_ROWS = 32
 
@@ -170,6 +171,6 @@ def _why_never_reused(request: Request, recipes: list[Recipe]) -> str | None:
         return "your own step or function gives no version"
     if request.step is None or request.step is ...:
         return None
-    from soundshard.pipeline.graph import allows_reuse  # late: only a step needs Beam here
+    from soundshard.transforms.own_step import allows_reuse  # late: only a step needs Beam here
 
     return None if allows_reuse(request.step) else "your step looks across rows"

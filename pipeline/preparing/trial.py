@@ -9,13 +9,13 @@ import subprocess
 import time
 from typing import Any, NamedTuple, Self
 
-from soundshard.configs.errors import SoundshardError
+from soundshard import storage
 from soundshard.configs.recipe import Recipe
+from soundshard.core.drops import Drop, DropError, rejected
+from soundshard.core.errors import SoundshardError
+from soundshard.core.row import Row
+from soundshard.dataset.records.framing import OVERHEAD
 from soundshard.pipeline import children
-from soundshard.transforms import storage
-from soundshard.transforms.drops import Drop, DropError, rejected
-from soundshard.transforms.records.framing import OVERHEAD
-from soundshard.transforms.row import Row
 
 CRASHED = "crashed"
 
@@ -104,7 +104,7 @@ class Trial:
 
 
 def serve() -> None:
-    from soundshard.transforms.stages import Stages
+    from soundshard.dataset.encoding.record_maker import RecordMaker
 
     reading, writing = children.become_child()
     with open(reading, "rb") as questions, open(writing, "wb", buffering=0) as answers:
@@ -112,10 +112,10 @@ def serve() -> None:
         pickle.dump(True, answers)
 
         @functools.cache
-        def stages(split: str) -> Stages:
+        def stages(split: str) -> RecordMaker:
             recipe, label_map, vocabulary, storage_settings, _ = settings[split]
             storage.configure(storage_settings)
-            return Stages(recipe, label_map, vocabulary)
+            return RecordMaker(recipe, label_map, vocabulary)
 
         with contextlib.suppress(EOFError, BrokenPipeError):
             while True:
@@ -149,7 +149,7 @@ def _try(stages: Any, setting: Setting, row: Row, first_seconds: float | None) -
 
 def _shorten(row: Row, seconds: float) -> float:
     """Cut a row down to its first seconds. Returns how many times as long it was."""
-    from soundshard.transforms.audio.decode import claimed_seconds
+    from soundshard.processing.audio.decode import claimed_seconds
 
     whole = row.duration or (claimed_seconds(row) or 0) - (row.offset or 0)
     if whole <= seconds:

@@ -3,13 +3,13 @@
 import os
 import posixpath
 
-from soundshard.configs.errors import UsageError
-from soundshard.pipeline.dataset.model import DATASET, open_dataset
-from soundshard.pipeline.reading import Records, read
+from soundshard import storage
+from soundshard.core.errors import UsageError
+from soundshard.dataset.model import DATASET, open_dataset
+from soundshard.dataset.reading import Records, read
 from soundshard.pipeline.report import checks, contents, drops, samples
 from soundshard.pipeline.report.markup import Html, tag
 from soundshard.pipeline.report.style import STYLE
-from soundshard.transforms import storage
 
 # Should anything ever slip past the escaping, it can neither run nor reach out.
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; media-src data:"

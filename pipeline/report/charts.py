@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from soundshard.pipeline import words
+from soundshard.core import words
 from soundshard.pipeline.report.markup import Html, tag, verbatim
 
 _COLOURS = 8  # the style sheet has classes c0 to c7

@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from soundshard.pipeline import words
-from soundshard.pipeline.dataset.remarks import speaking_rates
-from soundshard.pipeline.reading import Records
+from soundshard.core import words
+from soundshard.dataset.reading import Records
+from soundshard.pipeline.publishing.remarks import speaking_rates
 from soundshard.pipeline.report.markup import Content, Html, note, table, tag, verbatim
 
 _CLIPPED_SHARE = 0.001

@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from soundshard.pipeline import words
-from soundshard.pipeline.dataset.model import Split
-from soundshard.pipeline.reading import Records, describe
+from soundshard.core import words
+from soundshard.dataset.model import Split
+from soundshard.dataset.reading import Records, describe
 from soundshard.pipeline.report import charts
 from soundshard.pipeline.report.markup import Content, Html, note, table, tag, verbatim
 

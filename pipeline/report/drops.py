@@ -2,10 +2,10 @@
 
 from collections import defaultdict
 
-from soundshard.pipeline import words
-from soundshard.pipeline.dataset.listings import Listed, read_listing
-from soundshard.pipeline.dataset.model import FILTERED, REJECTS
-from soundshard.pipeline.reading import Records
+from soundshard.core import words
+from soundshard.dataset.listings import Listed, read_listing
+from soundshard.dataset.model import FILTERED, REJECTS
+from soundshard.dataset.reading import Records
 from soundshard.pipeline.report.markup import Content, Html, note, table, tag, verbatim
 
 _EXAMPLES = 3

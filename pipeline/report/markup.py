@@ -4,7 +4,7 @@ import html
 from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
-from soundshard.configs.errors import printable
+from soundshard.core.errors import printable
 
 _VOID = {"meta", "img"}
 _MOST_CHARACTERS = 600

@@ -8,14 +8,14 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from soundshard.configs import recipe
-from soundshard.configs.errors import SoundshardError
-from soundshard.pipeline.reading import Records, media
-from soundshard.pipeline.reading.shown import TEXT_KEYS, ShownRecord, shown_record
+from soundshard.core.drops import DropError
+from soundshard.core.errors import SoundshardError
+from soundshard.core.row import Row
+from soundshard.dataset.reading import Records, media
+from soundshard.dataset.reading.shown import TEXT_KEYS, ShownRecord, shown_record
 from soundshard.pipeline.report.markup import Content, Html, note, tag, verbatim
-from soundshard.transforms.audio import pcm
-from soundshard.transforms.audio.decode import decode
-from soundshard.transforms.drops import DropError
-from soundshard.transforms.row import Row
+from soundshard.processing.audio import pcm
+from soundshard.processing.audio.decode import decode
 
 _SAMPLES = 6
 _PLAYED_SECONDS = 15

@@ -2,7 +2,7 @@
 
 import importlib
 
-from soundshard.configs.errors import UsageError, closest, quoted
+from soundshard.core.errors import UsageError, closest, quoted
 from soundshard.pipeline.runners.base import Runner
 
 _RUNNERS = {"local": "LocalRunner", "flink": "FlinkRunner", "dataflow": "DataflowRunner"}

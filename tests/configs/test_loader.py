@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from soundshard.configs.errors import UsageError
 from soundshard.configs.loader import for_split, load_recipe, shipped_recipes
-from tests.manifests.helpers import save, under_caps
+from soundshard.core.errors import UsageError
+from tests.sources.manifests.helpers import save, under_caps
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
 """The README and the guides work as they are written, on miniatures of the real downloads.
 
 PyTorch is not installed, so the block that defines Whisper's `train_step` is left out. The nightly
-guide's Flink and Dataflow commands are run in tests/flink and tests/dataflow.
+guide's Flink and Dataflow commands are run in tests/pipeline/runners.
 """
 
 import io
@@ -15,8 +15,8 @@ import soundfile
 from scipy.signal import lfilter
 
 from soundshard.pipeline import read
-from tests.archives.packing import pack
 from tests.docs.pages import BLOCK, follow, section, shell
+from tests.sources.archives.packing import pack
 from tests.support import RATE, Corpus, dataset_json, shard_bytes, write_clip, write_manifest
 
 NIGHTLY = "docs/guides/nightly.md"

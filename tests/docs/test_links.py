@@ -5,10 +5,10 @@ import re
 import soundshard.pipeline
 import soundshard.transforms
 from tests.docs.pages import BLOCK
-from tests.support import PROJECT
+from tests.support import PACKAGES, PROJECT
 
 PAGES = [PROJECT / "README.md", *PROJECT.glob("docs/**/*.md")]
-FOLDERS = (".ci", "benchmarks", "configs", "deploy", "docs", "pipeline", "tests", "transforms")
+FOLDERS = (*PACKAGES, ".ci", "benchmarks", "deploy", "docs", "tests")
 
 
 def prose(page):

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from soundshard.dataset.model import FORMAT_VERSION
 from soundshard.pipeline import build, load, read, verify
-from soundshard.pipeline.dataset.model import FORMAT_VERSION
 from tests.support import Corpus, dataset_json
 
 FOLDERS = [Path(__file__).with_name(f"v{version}") for version in range(1, FORMAT_VERSION + 1)]

@@ -12,11 +12,11 @@ from unittest import mock
 
 import atheris
 
-with atheris.instrument_imports(include=["soundshard.transforms.audio"]):
-    from soundshard.transforms.audio.formats import ogg, open_stream
-    from soundshard.transforms.audio.source import MemorySource
-    from soundshard.transforms.drops import DropError
-    from tests.audio import files
+with atheris.instrument_imports(include=["soundshard.processing.audio"]):
+    from soundshard.core.drops import DropError
+    from soundshard.processing.audio.formats import ogg, open_stream
+    from soundshard.processing.audio.source import MemorySource
+    from tests.processing.audio import files
 
 _FRAMES = 5000
 

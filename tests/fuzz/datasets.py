@@ -14,9 +14,9 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["soundshard"]):
-    from soundshard.configs.errors import SoundshardError
-    from soundshard.pipeline.dataset.model import parse_dataset
-    from soundshard.transforms.records import compression, framing, parse
+    from soundshard.core.errors import SoundshardError
+    from soundshard.dataset.model import parse_dataset
+    from soundshard.dataset.records import compression, framing, parse
 
 
 def records(data):

@@ -11,14 +11,14 @@ from unittest import mock
 
 import msgspec
 
-from soundshard.configs.errors import SoundshardError
+from soundshard import storage
 from soundshard.configs.loader import for_split, load_recipe
 from soundshard.configs.recipe import Limits
-from soundshard.transforms import storage
-from soundshard.transforms.labels import label_splitter, read_label_map
-from soundshard.transforms.sources.corpus import SourceOptions
-from soundshard.transforms.sources.manifest import open_manifest
-from soundshard.transforms.storage.local import LocalStore
+from soundshard.core.errors import SoundshardError
+from soundshard.sources.corpus import SourceOptions
+from soundshard.sources.labels import label_splitter, read_label_map
+from soundshard.sources.manifest import open_manifest
+from soundshard.storage.local import LocalStore
 
 SEEDS = [
     b'Title\npath,label,text,offset,end,channel\na.wav,"x,y","one\n""two""",1.5,0:02,0\n',
@@ -100,7 +100,7 @@ def _overrides(path):
 def main():
     import atheris
 
-    import soundshard.transforms.sources.manifest.parquet  # noqa: F401
+    import soundshard.sources.manifest.parquet  # noqa: F401
 
     for name, module in list(sys.modules.items()):
         if name.startswith("soundshard."):

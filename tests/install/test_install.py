@@ -8,9 +8,9 @@ import venv
 
 import pytest
 
-from tests.support import PROJECT, dataset_json, run
+from tests.support import PACKAGES, PROJECT, dataset_json, run
 
-SOURCE = ("pipeline", "transforms", "configs", "setup.py", "pyproject.toml", "README.md")
+SOURCE = (*PACKAGES, "setup.py", "pyproject.toml", "README.md")
 # Not TensorFlow, nor any other extra: only what a plain install brings.
 HIDE_EXTRAS = """
 import sys

@@ -3,8 +3,8 @@
 import apache_beam as beam
 import pytest
 
+from soundshard.dataset.records.compression import Compressor
 from soundshard.pipeline import SoundshardError, build
-from soundshard.transforms.records.compression import Compressor
 from soundshard.transforms.work import manifest, shuffle
 from soundshard.transforms.work.shuffle import Spill
 from tests.support import (

@@ -1,6 +1,6 @@
 """A user does as a message says, on the command line, and must then get the right dataset.
 
-tests/manifests/test_no_silent_misread.py does the same for the guesses about a manifest's columns.
+The tests in tests/sources/manifests do the same for the guesses about a manifest's columns.
 """
 
 import contextlib
@@ -19,12 +19,12 @@ import soundfile
 from tokenizers import Tokenizer, models
 
 from soundshard.pipeline import read
-from soundshard.transforms.storage import local
-from tests.archives.test_annotations import RAVEN
-from tests.archives.test_other_tools import lines, recording, supervision
-from tests.corpora.helpers import make
-from tests.corpora.shapes import AUDIOSET
-from tests.manifests.test_json_and_parquet import parquet
+from soundshard.storage import local
+from tests.sources.archives.test_annotations import RAVEN
+from tests.sources.archives.test_other_tools import lines, recording, supervision
+from tests.sources.corpora.helpers import make
+from tests.sources.corpora.shapes import AUDIOSET
+from tests.sources.manifests.test_json_and_parquet import parquet
 from tests.support import RATE, dataset_json, flip_byte, shard_paths
 
 SEGMENTS = "--set output.layout=segments --set output.segment_samples=16000"

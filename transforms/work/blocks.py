@@ -12,10 +12,10 @@ import msgspec
 import pyarrow as pa
 from isal import isal_zlib
 
-from soundshard.configs.errors import SoundshardError
-from soundshard.transforms import storage
-from soundshard.transforms.record import Table
-from soundshard.transforms.records import framing
+from soundshard import storage
+from soundshard.core.errors import SoundshardError
+from soundshard.dataset.record import Table
+from soundshard.dataset.records import framing
 
 Value = TypeVar("Value")
 

@@ -4,15 +4,13 @@ import itertools
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from soundshard.configs.errors import quoted
 from soundshard.configs.recipe import is_training
-from soundshard.transforms.drops import filtered
-from soundshard.transforms.record import Record
+from soundshard.core.drops import DUPLICATE, filtered
+from soundshard.core.errors import quoted
+from soundshard.dataset.record import Record
 from soundshard.transforms.work.job import Job
 from soundshard.transforms.work.lookup import Lookup
 from soundshard.transforms.work.notes import Dropped
-
-REASON = "duplicate"
 
 
 class _Copy(NamedTuple):
@@ -44,7 +42,7 @@ def find_duplicates(job: Job, records: Iterable[tuple[str, Record]]) -> list[Dro
                 continue
             if job.recipe(copy.split).filter.duplicates == "drop":
                 drop = filtered(
-                    REASON, f"It has the same samples as {quoted(kept.id)}, of {kept.split}."
+                    DUPLICATE, f"It has the same samples as {quoted(kept.id)}, of {kept.split}."
                 )
                 dropped[copy.row] = Dropped(copy.row, copy.id, drop, copy.stamp, copy.file_hash)
     return list(dropped.values())

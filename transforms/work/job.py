@@ -7,15 +7,14 @@ from typing import Any
 
 import msgspec
 
+from soundshard import storage
 from soundshard.configs.recipe import Compression, Recipe
-from soundshard.transforms import storage
-from soundshard.transforms.record import Table
-from soundshard.transforms.records.moments import Moments
-from soundshard.transforms.records.schema import Schema
+from soundshard.dataset.model import STATE_FOLDER
+from soundshard.dataset.record import Table
+from soundshard.dataset.records.moments import Moments
+from soundshard.dataset.records.schema import Schema
 from soundshard.transforms.work import blocks
 from soundshard.transforms.work.blocks import Block
-
-STATE_FOLDER = ".soundshard"
 
 
 class Written(msgspec.Struct, kw_only=True):

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import msgspec
 import xxhash
 
-from soundshard.transforms import storage
-from soundshard.transforms.row import Row
-from soundshard.transforms.storage.ahead import map_ahead
-from soundshard.transforms.storage.local import will_read
+from soundshard import storage
+from soundshard.core.row import Row
+from soundshard.storage.ahead import map_ahead
+from soundshard.storage.local import will_read
 from soundshard.transforms.work import status
 from soundshard.transforms.work.job import Job
 

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import msgspec
 
-from soundshard.transforms import storage
-from soundshard.transforms.drops import Drop
-from soundshard.transforms.records.schema import Schema
-from soundshard.transforms.row import Row
+from soundshard import storage
+from soundshard.core.drops import Drop
+from soundshard.core.row import Row
+from soundshard.dataset.records.schema import Schema
 from soundshard.transforms.work import blocks
 from soundshard.transforms.work.blocks import Block
 from soundshard.transforms.work.job import Job

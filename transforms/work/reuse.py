@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import msgspec
 
+from soundshard import storage
 from soundshard.configs.recipe import Compression
-from soundshard.transforms import storage
-from soundshard.transforms.record import Record, to_records
-from soundshard.transforms.records import framing
-from soundshard.transforms.records.compression import decompressed
+from soundshard.dataset.record import Record, to_records
+from soundshard.dataset.records import framing
+from soundshard.dataset.records.compression import decompressed
 from soundshard.transforms.work.blocks import Block, BlockFile, DamagedWorkError, unique_name
 from soundshard.transforms.work.job import Job
 from soundshard.transforms.work.manifest import Batch

@@ -10,16 +10,16 @@ import numpy as np
 import pyarrow as pa
 import xxhash
 
+from soundshard import storage
 from soundshard.configs.recipe import Recipe
-from soundshard.transforms import storage
-from soundshard.transforms.recipes import stored_audio
-from soundshard.transforms.record import Record, to_table
-from soundshard.transforms.records import framing
-from soundshard.transforms.records.compression import Compressor
-from soundshard.transforms.records.moments import Moments, wants_moments
-from soundshard.transforms.storage.ahead import map_ahead
-from soundshard.transforms.storage.intact import force_to_disk, stamp_if_intact
-from soundshard.transforms.storage.local import read_ranges
+from soundshard.dataset.encoding.recipes import stored_audio
+from soundshard.dataset.record import Record, to_table
+from soundshard.dataset.records import framing
+from soundshard.dataset.records.compression import Compressor
+from soundshard.dataset.records.moments import Moments, wants_moments
+from soundshard.storage.ahead import map_ahead
+from soundshard.storage.intact import force_to_disk, stamp_if_intact
+from soundshard.storage.local import read_ranges
 from soundshard.transforms.work import blocks, status
 from soundshard.transforms.work.blocks import Block, BlockFile, OpenFile
 from soundshard.transforms.work.job import Job, Written

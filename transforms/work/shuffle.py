@@ -16,10 +16,10 @@ from typing import NamedTuple
 
 import xxhash
 
-from soundshard.transforms import storage
-from soundshard.transforms.encode import Encoded
-from soundshard.transforms.record import Record
-from soundshard.transforms.records.schema import Schema
+from soundshard import storage
+from soundshard.dataset.encoding.encoder import Encoded
+from soundshard.dataset.record import Record
+from soundshard.dataset.records.schema import Schema
 from soundshard.transforms.work import blocks
 from soundshard.transforms.work.blocks import Block, BlockFile, unique_name
 from soundshard.transforms.work.duplicates import find_duplicates

@@ -14,7 +14,7 @@ import struct
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from soundshard.transforms import storage
+from soundshard import storage
 from soundshard.transforms.work.job import Job
 
 FOLDER = "status"

@@ -8,7 +8,7 @@ import zlib
 from collections import Counter
 from typing import TYPE_CHECKING
 
-from soundshard.configs.errors import UsageError, quoted
+from soundshard.core.errors import UsageError, quoted
 from soundshard.pipeline.cli.compat.script import (
     Parser,
     Script,
@@ -58,7 +58,7 @@ _add("--clip_larger_files", action="store_true", help="and cut longer ones to it
 
 
 def _translate(flags: argparse.Namespace, asked: "Request") -> list[str]:
-    from soundshard.transforms import storage
+    from soundshard import storage
 
     split, threads = flags.split_name, flags.multiproc_threads
     if not re.fullmatch(r"\w[\w.+-]*", split):
@@ -94,8 +94,8 @@ def _length(flags: argparse.Namespace) -> list[str]:
 
 def _columns(flags: argparse.Namespace, asked: "Request") -> dict[str, str]:
     """The script read two columns. One called `start` or `id` must not take on a meaning now."""
-    from soundshard.transforms.sources import SourceOptions
-    from soundshard.transforms.sources.manifest.columns import ROLES, chosen_columns
+    from soundshard.sources import SourceOptions
+    from soundshard.sources.manifest.columns import ROLES, chosen_columns
 
     columns = dict.fromkeys(ROLES, "") | {"path": "files", "label": "labels"}
     chosen = chosen_columns(SourceOptions(columns=asked.columns))
@@ -123,8 +123,8 @@ def _sample_rate(flags: argparse.Namespace, asked: "Request", columns: dict[str,
 
 
 def _published_rate(flags: argparse.Namespace) -> int | None:
-    from soundshard.pipeline.dataset.model import read_dataset
-    from soundshard.transforms import storage
+    from soundshard import storage
+    from soundshard.dataset.model import read_dataset
 
     dataset = read_dataset(storage.absolute(flags.output_dir))
     for name, split in dataset.splits.items() if dataset else ():
@@ -137,10 +137,10 @@ def _published_rate(flags: argparse.Namespace) -> int | None:
 def _sampled_rates(
     flags: argparse.Namespace, asked: "Request", columns: dict[str, str]
 ) -> Counter[int]:
-    from soundshard.transforms import storage
-    from soundshard.transforms.audio.decode import claimed_rate
-    from soundshard.transforms.sources import SourceOptions, open_source
-    from soundshard.transforms.storage.ahead import map_ahead
+    from soundshard import storage
+    from soundshard.processing.audio.decode import claimed_rate
+    from soundshard.sources import SourceOptions, open_source
+    from soundshard.storage.ahead import map_ahead
 
     options = SourceOptions(
         columns={**columns, **asked.columns},

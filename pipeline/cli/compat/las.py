@@ -4,7 +4,7 @@ import argparse
 import posixpath
 from typing import TYPE_CHECKING
 
-from soundshard.configs.errors import UsageError
+from soundshard.core.errors import UsageError
 from soundshard.pipeline.cli.compat.script import Parser, Script, order, positive, say, settings
 
 if TYPE_CHECKING:
@@ -108,7 +108,7 @@ def _from_audio(corpora: list[str], flags: argparse.Namespace, asked: "Request")
 
 
 def _tokens(flags: argparse.Namespace, needs_vocabulary: bool) -> list[str]:
-    from soundshard.transforms import storage
+    from soundshard import storage
 
     if flags.unit == "char":
         return []

@@ -44,7 +44,7 @@ class Script(click.Command):
         return []
 
     def invoke(self, ctx: click.Context) -> None:
-        from soundshard.transforms import storage
+        from soundshard import storage
 
         flags, added = ctx.params["flags"], ctx.params["added"]
         asked = self._read_added(ctx, added)

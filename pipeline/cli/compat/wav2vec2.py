@@ -40,7 +40,7 @@ _add("-n", "--num_shards", type=positive, default=1, metavar="N", help="(default
 
 
 def _translate(flags: argparse.Namespace, asked: "Request") -> list[str]:
-    from soundshard.transforms import storage
+    from soundshard import storage
 
     prefix = posixpath.basename(storage.absolute(flags.tfrecord_dir))
     split = re.sub(r"[^\w.+-]|^\W|^$", "_", prefix)[:60]

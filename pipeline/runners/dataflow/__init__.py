@@ -6,9 +6,9 @@ import tempfile
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from soundshard.configs.errors import MissingExtraError, SoundshardError, UsageError, printable
+from soundshard import storage
+from soundshard.core.errors import MissingExtraError, SoundshardError, UsageError, printable
 from soundshard.pipeline.runners.base import Graph, Handle, Runner
-from soundshard.transforms import storage
 from soundshard.transforms.work.job import Job
 
 if TYPE_CHECKING:

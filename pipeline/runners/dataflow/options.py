@@ -14,7 +14,7 @@ from apache_beam.options.pipeline_options_validator import PipelineOptionsValida
 from apache_beam.runners.dataflow.dataflow_runner import DataflowRunner
 from apache_beam.runners.portability import stager
 
-from soundshard.configs.errors import UsageError, listed, quoted
+from soundshard.core.errors import UsageError, listed, quoted
 from soundshard.pipeline.runners.base import Handle
 from soundshard.transforms.work.job import Job
 

@@ -15,7 +15,16 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 
 _NAME = "soundshard"
-_PACKAGES = ("configs", "pipeline", "transforms")
+_PACKAGES = (
+    "core",
+    "configs",
+    "storage",
+    "processing",
+    "dataset",
+    "sources",
+    "transforms",
+    "pipeline",
+)
 # Workers get those of the extras' libraries that are installed here.
 _RECORD_EXTRAS = ("av", "pickles", "text")
 _WHEEL = b"Wheel-Version: 1.0\nGenerator: soundshard\nRoot-Is-Purelib: true\nTag: py3-none-any\n"

@@ -20,9 +20,9 @@ from google.auth.credentials import AnonymousCredentials
 from google.auth.exceptions import GoogleAuthError, TransportError
 from google.cloud import dataflow
 
-from soundshard.configs.errors import SoundshardError, printable, quoted
+from soundshard.core.errors import SoundshardError, printable, quoted
 from soundshard.pipeline.runners.base import Handle
-from soundshard.transforms.storage.retries import (
+from soundshard.storage.retries import (
     SILENCE_SECONDS,
     RefusalError,
     TransientError,

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
-from soundshard.configs.errors import SoundshardError, UsageError
+from soundshard.core.errors import SoundshardError, UsageError
+from soundshard.dataset.model import STATE_FOLDER
 from soundshard.pipeline import beam_import
 from soundshard.pipeline.runners.base import Graph, Handle, Runner
-from soundshard.transforms.work.job import STATE_FOLDER, Job
+from soundshard.transforms.work.job import Job
 
 if TYPE_CHECKING:
     from soundshard.pipeline.runners.flink.options import Options

@@ -13,7 +13,7 @@ import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path, PurePosixPath
 
-from soundshard.configs.errors import SoundshardError, printable
+from soundshard.core.errors import SoundshardError, printable
 
 FLINK_SERIES = "1.20"
 _FLINK_RELEASE = "1.20.3"

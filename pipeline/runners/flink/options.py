@@ -9,10 +9,10 @@ from typing import Any
 
 from apache_beam.options.pipeline_options import DebugOptions, PipelineOptions
 
-from soundshard.configs.errors import UsageError, printable, quoted
+from soundshard import storage
+from soundshard.core.errors import UsageError, printable, quoted
 from soundshard.pipeline.runners.flink import jars
 from soundshard.pipeline.runners.flink.rest import Master
-from soundshard.transforms import storage
 
 _ENVIRONMENTS = ("LOOPBACK", "PROCESS", "EXTERNAL", "DOCKER")
 _NO_CLUSTER = (None, "[auto]", "[local]")

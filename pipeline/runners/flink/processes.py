@@ -12,7 +12,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Self, TypeVar
 
-from soundshard.configs.errors import SoundshardError
+from soundshard.core.errors import SoundshardError
 
 T = TypeVar("T")
 

@@ -11,7 +11,7 @@ import urllib.parse
 import urllib.request
 from typing import Any
 
-from soundshard.configs.errors import SoundshardError, UsageError, quoted
+from soundshard.core.errors import SoundshardError, UsageError, quoted
 
 _DEFAULT_PORT = 8081
 _TIMEOUT_SECONDS = 30

@@ -8,9 +8,9 @@ from typing import Self
 
 import grpc
 
-from soundshard.configs.errors import SoundshardError, printable
+from soundshard.core.cpus import usable_cores
+from soundshard.core.errors import SoundshardError, printable
 from soundshard.pipeline.children import cause_of_death
-from soundshard.pipeline.cores import usable_cores
 from soundshard.pipeline.runners.base import Graph
 from soundshard.pipeline.runners.flink import cluster
 from soundshard.pipeline.runners.flink.options import Options

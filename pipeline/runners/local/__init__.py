@@ -7,14 +7,14 @@ import contextlib
 import os
 from collections.abc import Callable, Iterator, Mapping
 
-from soundshard.configs.errors import SoundshardError, UsageError, listed, one_line
+from soundshard import storage
+from soundshard.core.cpus import usable_cores
+from soundshard.core.errors import SoundshardError, UsageError, listed, one_line
 from soundshard.pipeline import beam_import
 from soundshard.pipeline.children import cause_of_death, start_python
 from soundshard.pipeline.console import Console
-from soundshard.pipeline.cores import usable_cores
 from soundshard.pipeline.runners.base import Graph, Handle, Runner
 from soundshard.pipeline.runners.local.pool import Pool, WorkerDiedError
-from soundshard.transforms import storage
 from soundshard.transforms.work import status
 from soundshard.transforms.work.job import Job
 

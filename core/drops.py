@@ -1,0 +1,44 @@
+"""Why a row gives no record."""
+
+from typing import Literal
+
+import msgspec
+
+Outcome = Literal["filtered", "rejected"]
+
+DUPLICATE = "duplicate"  # the one reason that depends on other rows
+
+
+class Drop(msgspec.Struct, frozen=True):
+    """A verdict on a row: `filtered` by a rule the user chose, or `rejected` as faulty."""
+
+    outcome: Outcome
+    reason: str  # a stable code; docs/rejects.md lists them
+    message: str  # the cause and the remedy, without the row's path or origin
+
+
+def rejected(reason: str, message: str) -> Drop:
+    return Drop("rejected", reason, message)
+
+
+def filtered(reason: str, message: str) -> Drop:
+    return Drop("filtered", reason, message)
+
+
+class DropError(Exception):
+    """Raised by a step to drop the row that it is working on. The run goes on."""
+
+    def __init__(self, drop: Drop) -> None:
+        super().__init__(drop)
+        self.drop = drop
+
+    def __str__(self) -> str:
+        return self.drop.message
+
+
+def reject(reason: str, message: str) -> DropError:
+    return DropError(rejected(reason, message))
+
+
+def filter_out(reason: str, message: str) -> DropError:
+    return DropError(filtered(reason, message))

@@ -1,0 +1,50 @@
+"""One line of the normalised manifest, which every source becomes."""
+
+import msgspec
+import xxhash
+
+from soundshard.core.drops import Drop
+
+DEFAULT_SPLIT = "train"
+
+
+class Row(msgspec.Struct, omit_defaults=True, gc=False):
+    """A stretch of one file and what is known about it. Every string is valid Unicode."""
+
+    id: str
+    path: str  # absolute, or a URL
+    origin: str  # "train.csv:412", or the file's place in its corpus
+    split: str = ""
+    size: int = 0
+    stamp: str = ""  # changes whenever the file does
+    channel: int | None = None
+    offset: float | None = None
+    duration: float | None = None
+    labels: tuple[str, ...] = ()
+    text: str | None = None
+    speaker: str | None = None
+    columns: dict[str, str] | None = None
+    drop: Drop | None = None  # set when the verdict is known without decoding
+
+    # Rows of precomputed arrays.
+    container: str = ""  # how to read `path`; empty for audio
+    member: int | None = None  # the position in a file that holds many utterances
+    tokens: tuple[int, ...] | None = None
+
+    # Set while the job is prepared, never by a source.
+    source: str = ""  # the SOURCE that it came from, as an absolute location
+    number: int = 0
+    fingerprint: str = ""
+    file_hash: int | None = None
+    reused: bool = False
+    filtered_clips: tuple[tuple[str, Drop], ...] = ()  # of a reused row, by id
+    share: tuple[int, int] = (0, 1)  # which of how many workers that cut up its audio this one is
+
+    @property
+    def is_to_decode(self) -> bool:
+        return self.drop is None and not self.reused
+
+    @property
+    def place(self) -> int:
+        """While this stays the same, so does the file."""
+        return xxhash.xxh3_64_intdigest(f"{self.path}\0{self.stamp}".encode()) >> 1

@@ -1,0 +1,1 @@
+"""The stored format: how records and the index are written, read, checked and exported."""

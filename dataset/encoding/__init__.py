@@ -1,0 +1,1 @@
+"""Turn a finished clip into a record: its targets, its filters and its bytes."""

@@ -1,0 +1,175 @@
+"""Turn a finished clip into the bytes of its records, and measure it for the index."""
+
+import math
+import string
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import msgspec
+import numpy as np
+import xxhash
+
+from soundshard.configs.recipe import Recipe
+from soundshard.core.clip import Clip, current_lineage
+from soundshard.core.drops import DropError, reject
+from soundshard.dataset.encoding.filters import judge
+from soundshard.dataset.encoding.targets import Targets
+from soundshard.dataset.record import Record
+from soundshard.dataset.records import framing
+from soundshard.dataset.records.builder import RecordBuilder
+from soundshard.dataset.records.layouts import LAYOUTS
+from soundshard.dataset.records.layouts.base import Content
+from soundshard.dataset.records.schema import Schema
+from soundshard.processing.audio import loudness, silence
+
+_FULL_SCALE = 0.999
+_SPACES_AND_PUNCTUATION = (string.whitespace + string.punctuation).encode()
+
+
+@dataclass(slots=True)
+class Encoded:
+    split: str
+    row: int
+    parts: int  # how many clips the row was cut into
+    records: list[tuple[Record, bytes]]
+    schemas: dict[int, Schema]
+
+
+class Encoder:
+    def __init__(
+        self, recipe: Recipe, label_map: Mapping[str, int], vocabulary: Mapping[str, bytes]
+    ) -> None:
+        self._recipe = recipe
+        self._layout = LAYOUTS[recipe.output.layout]
+        self._targets = Targets(recipe, label_map, vocabulary)
+        self._judge = judge(recipe)
+        self._row, self._next_part = (-1, (0, 1)), 0
+
+    def encode(self, clip: Clip) -> Encoded:
+        row, recipe = clip.lineage.row, self._recipe
+        if clip.lineage.drop:
+            raise DropError(clip.lineage.drop)
+        if (row.number, row.share) != self._row:
+            self._row, self._next_part = (row.number, row.share), 0
+        label_ids = self._targets.label_ids(clip.labels)
+        text, tokens, unknown = self._targets.transcript(clip.text, row.tokens)
+        content = Content(clip, recipe, self._targets.classes, label_ids, text, tokens)
+        if clip.samples is not None and not clip.samples.size:
+            raise reject("empty", "The clip has no samples.")
+        whole = self._describe(content, unknown)
+        if recipe.output.layout == "segments":
+            builders = list(self._layout.build(content))
+            records = _share_out(whole, builders, recipe.output.segment_samples, clip.sample_rate)
+            self._check(records)
+        else:
+            records = [whole]
+            self._check(records)  # first, since what is filtered out may be too large to build
+            builders = list(self._layout.build(content))
+
+        encoded = Encoded(row.split, row.number, clip.lineage.parts, [], {})
+        for record, builder in zip(records, builders, strict=True):
+            for column, value in (record.columns or {}).items():
+                if column not in builder.schema:
+                    builder.text(column, value)
+            content.check_size(builder.size())
+            data = builder.serialize()
+            record.part = max(self._next_part, clip.lineage.part)  # a clip may give several
+            self._next_part = record.part + 1
+            record.length, record.crc = len(data), framing.checksum(data)
+            record.schema = xxhash.xxh3_64_intdigest(msgspec.msgpack.encode(builder.schema)) >> 1
+            encoded.schemas[record.schema] = builder.schema
+            encoded.records.append((record, data))
+        return encoded
+
+    def _check(self, records: list[Record]) -> None:
+        for drop in filter(None, map(self._judge, records)):
+            raise DropError(drop)
+
+    def _describe(self, content: Content, unknown: str) -> Record:
+        """All that the index says of a clip, but for what depends on its record's bytes."""
+        clip, text, tokens = content.clip, content.text, content.tokens
+        lineage, row, settings = current_lineage(clip), clip.lineage.row, self._recipe.audio
+        peak, clipped = self._levels(content)
+        kept = self._recipe.output.keep_columns
+        record = Record(
+            id=clip.id,
+            fingerprint=row.fingerprint,
+            row=row.number,
+            length=0,
+            crc=0,
+            schema=0,
+            seconds=clip.seconds,
+            frames=None if clip.features is None else len(clip.features),
+            labels=tuple(content.label_ids),
+            characters=None if text is None else len(text),
+            tokens=None if tokens is None else len(tokens),
+            ctc_frames=None if tokens is None else len(tokens) + _repeats(tokens),
+            unknown=unknown,
+            speaker=clip.speaker,
+            peak=peak,
+            clipped=clipped,
+            audio_digest=lineage.digest,
+            text=text,
+            text_digest=_text_digest(text or ""),
+            label_names=tuple(clip.labels) if content.label_ids else (),
+            columns={name: clip.columns.get(name, "") for name in kept} or None,
+            path=row.path,
+            source=row.source,
+            stamp=row.place,
+            file_hash=row.file_hash,
+            channel=row.channel,
+            source_rate=lineage.source_rate,
+            unended=lineage.unended,
+        )
+        if clip.samples is not None:
+            record.start, record.end = lineage.place or (None, None)
+            record.speed, record.unfitted_seconds = lineage.speed, lineage.seconds
+            record.silence = silence.share(clip.samples, clip.sample_rate, settings.silence_db)
+            record.loudness_shortfall = lineage.loudness_shortfall
+            if settings.has_loudness:
+                record.loudness = loudness.measure(clip.samples, clip.sample_rate)
+        return record
+
+    def _levels(self, content: Content) -> tuple[float | None, float | None]:
+        """The peak, and the share of samples at full scale."""
+        if content.clip.samples is None:
+            return None, None
+        audio = content.untouched()
+        exact = audio.pcm16 if audio else None
+        values, scale = (content.clip.samples, 1) if exact is None else (exact, 32768)
+        peak = max(float(values.max()), -float(values.min())) / scale
+        if not math.isfinite(peak):
+            raise reject("non_finite", "The samples hold NaN or infinity.")
+        if self._recipe.audio.normalize == "standard":  # full scale means nothing any more
+            return peak, None
+        if peak < _FULL_SCALE:
+            return peak, 0.0
+        edge = _FULL_SCALE * scale
+        return peak, int(np.count_nonzero((values >= edge) | (values <= -edge))) / values.size
+
+
+def _share_out(
+    whole: Record, segments: list[RecordBuilder], samples_each: int | None, rate: int
+) -> list[Record]:
+    """A clip's equal segments each have their own id and place, and share its measures."""
+    records = []
+    step = (samples_each or 0) / rate * (whole.speed or 1)
+    for number, segment in enumerate(segments):
+        record = msgspec.structs.replace(
+            whole, id=segment.id, seconds=whole.seconds / len(segments)
+        )
+        if whole.start is not None and whole.end is not None:
+            record.start = min(whole.end, whole.start + number * step)
+            record.end = min(whole.end, record.start + step)
+        records.append(record)
+    return records
+
+
+def _text_digest(text: str) -> int | None:
+    letters = text.casefold().encode().translate(None, _SPACES_AND_PUNCTUATION)
+    return xxhash.xxh3_64_intdigest(letters) >> 1 if letters else None
+
+
+def _repeats(tokens: Sequence[int]) -> int:
+    """CTC needs a blank frame between two equal tokens."""
+    return sum(map(int.__eq__, tokens, tokens[1:]))

@@ -1,0 +1,50 @@
+"""Refuse a recipe whose parts do not fit together."""
+
+from collections.abc import Iterator
+
+from soundshard.configs.recipe import Recipe
+from soundshard.core.errors import UsageError
+from soundshard.dataset.records.layouts import LAYOUTS
+from soundshard.processing import features
+
+
+def check_recipe(recipe: Recipe, base: Recipe, has_step: bool) -> None:
+    """`recipe` is `base` as it applies to one split."""
+    for problem in _problems(recipe, base, has_step):
+        raise UsageError(f"The recipe {recipe.name} cannot work: {problem}.")
+    if recipe.features:
+        rate = recipe.audio.sample_rate
+        features.check(recipe.features, None if rate == "native" else rate)
+
+
+def stored_audio(recipe: Recipe) -> str | None:
+    """The form of a record's audio, in the layouts that have a choice or store FLAC."""
+    return {"standard": recipe.output.audio, "flac-labels": "flac"}.get(recipe.output.layout)
+
+
+def _problems(recipe: Recipe, base: Recipe, has_step: bool) -> Iterator[str]:
+    output = recipe.output
+    needs, layout = LAYOUTS[output.layout].needs, f"the {output.layout} layout"
+    if "mono" in needs and recipe.audio.channels == "native":
+        yield f"{layout} holds one channel, so audio.channels must be mono or a number"
+    if "features" in needs and not recipe.features:
+        yield f"{layout} holds features, so set features.kind"
+    if "features" not in needs and output.layout != "standard" and recipe.features:
+        yield f"{layout} has no place for features; use output.layout: standard"
+    if "tokens" in needs and not recipe.text.has_tokens:
+        yield f"{layout} holds token ids, so text.kind must be characters or subwords"
+    if "segment_samples" in needs and not output.segment_samples:
+        yield f"{layout} needs output.segment_samples"
+    audio = stored_audio(recipe)
+    if audio == "none" and not recipe.features and not has_step:
+        yield "with output.audio: none and no features, a record would hold no sound"
+    if audio in ("int16", "flac") and recipe.audio.normalize == "standard":
+        yield "16 bits would clip audio.normalize: standard; set output.audio: float32"
+    rate = 48_000 if recipe.audio.sample_rate == "native" else recipe.audio.sample_rate
+    extends = recipe.fit.short not in ("keep", "drop")
+    if extends and (recipe.fit.seconds or 0) * rate > recipe.limits.record_bytes:
+        yield "fit.seconds would make every clip larger than limits.record_bytes"
+    if recipe.labels.classes != base.labels.classes:
+        yield "all splits share one label map, so labels.classes cannot differ by split"
+    if len(set(recipe.labels.classes or ())) != len(recipe.labels.classes or ()):
+        yield "labels.classes names a class twice"

@@ -1,0 +1,18 @@
+"""All the stages that turn a row into its records."""
+
+from collections.abc import Mapping
+
+from soundshard.configs.recipe import Recipe
+from soundshard.dataset.encoding.encoder import Encoder
+from soundshard.dataset.encoding.targets import stores_text
+from soundshard.processing.stages import Stages
+
+
+class RecordMaker(Stages):
+    """Decodes, fits and extracts features as `Stages` does, and adds `encode` as the last stage."""
+
+    def __init__(
+        self, recipe: Recipe, label_map: Mapping[str, int], vocabulary: Mapping[str, bytes]
+    ) -> None:
+        super().__init__(recipe, stores_text(recipe))
+        self.encode = Encoder(recipe, label_map, vocabulary).encode

@@ -1,0 +1,72 @@
+"""A dataset that an earlier run published, trusted only as far as it checks out."""
+
+import contextlib
+import functools
+import os
+import weakref
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from soundshard import storage
+from soundshard.core.errors import SoundshardError
+from soundshard.dataset.index import IndexFile, open_index
+from soundshard.dataset.listings import Listed, read_lines
+from soundshard.dataset.model import (
+    REJECTS,
+    DamagedDatasetError,
+    Dataset,
+    read_dataset,
+)
+from soundshard.storage.intact import stamp_if_intact
+
+
+@dataclass(frozen=True)
+class Published:
+    folder: str
+    dataset: Dataset
+
+    @functools.cached_property
+    def index(self) -> IndexFile | None:
+        """None if it is damaged. It stays open for as long as this is used."""
+        closing = contextlib.ExitStack()
+        weakref.finalize(self, closing.close)
+        try:
+            return closing.enter_context(open_index(self.folder, self.dataset))
+        except storage.StorageError:
+            raise
+        except SoundshardError:
+            return None
+
+    def listed(self, name: str) -> Iterator[Listed]:
+        is_unlisted = name == REJECTS and self.dataset.is_of_first_release
+        path = storage.join(self.folder, name) if is_unlisted else self.intact_path(name)
+        try:
+            yield from read_lines(path) if path else ()
+        except ValueError:
+            return
+
+    def vocabulary(self, folder: str) -> dict[str, bytes]:
+        files = {}
+        for name in (f.path for f in self.dataset.files if f.path.startswith(f"{folder}/")):
+            if not (path := self.intact_path(name)):
+                raise SoundshardError(
+                    f"{storage.join(self.folder, name)} is missing or changed, so the published "
+                    "token ids cannot be kept. Restore it, or pass --rebuild to number them anew."
+                )
+            files[os.path.basename(name)] = storage.read(path)
+        return files
+
+    def intact_path(self, name: str) -> str | None:
+        for file in self.dataset.files:
+            if file.path == name and stamp_if_intact(path := file.location(self.folder), file):
+                return path
+        return None
+
+
+def published_in(folder: str) -> Published | None:
+    """None also where dataset.json is damaged, which nothing may be built upon."""
+    try:
+        dataset = read_dataset(folder)
+    except DamagedDatasetError:
+        return None
+    return Published(folder, dataset) if dataset else None

@@ -1,0 +1,87 @@
+"""Schemas and records as lines of text."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from soundshard.core.errors import one_line, quoted
+from soundshard.dataset.model import Split
+from soundshard.dataset.reading.shown import ShownRecord
+from soundshard.dataset.records.schema import Schema, Shape
+
+_VALUES_SHOWN = 8
+_BYTES_SHOWN = 16
+
+
+def distinct_schemas(splits: Mapping[str, Split]) -> Iterator[tuple[list[str], Schema]]:
+    """Each schema once, with the names of the splits that have it."""
+    for name, split in splits.items():
+        names = [other for other in splits if splits[other].schema == split.schema]
+        if name == names[0]:
+            yield names, split.schema
+
+
+def schema_rows(schema: Schema) -> list[tuple[str, str, str]]:
+    """The key, its type and shape, and how it is stored."""
+    return [
+        (
+            key,
+            field.dtype + _dimensions(field.shape),
+            ("feature list of " if field.sequence else "")
+            + field.encoding
+            + (", optional" if field.optional else ""),
+        )
+        for key, field in schema.items()
+    ]
+
+
+def record_lines(record: ShownRecord) -> Iterator[str]:
+    rows = [(key, _summary(value)) for key, value in record.values.items()]
+    if record.labels:
+        rows.append(("(label names)", ", ".join(map(quoted, record.labels))))
+    if record.spelt:
+        rows.append(("(tokens)", _summary(record.spelt)))
+    return table(rows)
+
+
+def table(rows: Iterable[Sequence[str]]) -> Iterator[str]:
+    cells = [[one_line(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        yield "  " + "  ".join(map(str.ljust, row, widths)).rstrip()
+
+
+def type_of(value: Any) -> str:
+    if isinstance(value, str | bytes):
+        return "string" if isinstance(value, str) else "bytes"
+    dtype = "string" if value.dtype == object else str(value.dtype)
+    return dtype + _dimensions(value.shape)
+
+
+def _dimensions(shape: Shape) -> str:
+    return f"[{', '.join('?' if n is None else str(n) for n in shape)}]" if shape else ""
+
+
+def _summary(value: Any) -> str:
+    if isinstance(value, str):
+        return f'"{value}"' if len(value) <= 2_000 else quoted(value)
+    if not isinstance(value, np.ndarray):
+        return _item(value)
+    first = ", ".join(map(_item, value.flat[:_VALUES_SHOWN]))
+    if value.size <= _VALUES_SHOWN:
+        return f"[{first}]"
+    has_order = value.dtype.kind in "iuf"
+    extent = f"  from {_item(value.min())} to {_item(value.max())}" if has_order else ""
+    return f"{type_of(value)}  [{first}, …]{extent}"
+
+
+def _item(value: Any) -> str:
+    if isinstance(value, str):
+        return quoted(value)
+    if isinstance(value, bytes):
+        more = " …" if len(value) > _BYTES_SHOWN else ""
+        return f"{len(value):,} bytes: {value[:_BYTES_SHOWN].hex(' ')}{more}"
+    if isinstance(value, np.ndarray):
+        return type_of(value)
+    return f"{value:.4g}" if isinstance(value, np.floating) else str(value)

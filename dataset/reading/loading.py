@@ -1,0 +1,142 @@
+"""`load`: a dataset as a `tf.data.Dataset`. Its arguments are checked before TensorFlow starts."""
+
+import importlib.util
+import math
+import os
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from numbers import Integral
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from soundshard import storage
+from soundshard.core.errors import MissingExtraError, UsageError, quoted
+from soundshard.dataset.model import Split, open_dataset
+from soundshard.dataset.reading import options, shards
+from soundshard.dataset.reading.records import read
+from soundshard.dataset.records.schema import Schema
+
+if TYPE_CHECKING:
+    import tensorflow as tf
+
+_SHUFFLE_BYTES = 2**28
+_SHUFFLE_RECORDS = 10_000
+
+
+def load(
+    out: str | os.PathLike[str],
+    split: str | Sequence[str] = "train",
+    *,
+    ids: Iterable[str] | None = None,
+    keys: Sequence[str] | None = None,
+    float_audio: bool = False,
+    normalize: bool | str | Sequence[str] = False,
+    shuffle: bool = False,
+    seed: int | None = None,
+    repeat: bool = False,
+    worker: tuple[int, int] = (0, 1),
+    batch_size: int | None = None,
+    pad: Mapping[str, float | str] | None = None,
+    buckets: Mapping[str, Sequence[int]] | None = None,
+    drop_remainder: bool = False,
+) -> "tf.data.Dataset":
+    """Dicts of tensors from the dataset in `out`: by default as stored, and in stored order.
+
+    Args:
+        split: One split, or several to be read as one.
+        ids: Give only the records that have these ids.
+        keys: Parse only these.
+        float_audio: Give 16-bit audio as float32 within ±1.
+        normalize: Standardise `features` with the mean and deviation of the splits named,
+            or for True of the training splits, or if there are none of those being read.
+        shuffle: Shuffle the shards and the records, anew in each epoch.
+        seed: Makes the shuffle repeatable.
+        repeat: Go on for ever.
+        worker: `(index, count)`: read only this training worker's even share of the records.
+            All workers get as many batches.
+        batch_size: Give padded batches, with `KEY_length` for each key whose length varies.
+        pad: The value with which to pad a key, in place of zero.
+        buckets: Lengths of a key that no batch may straddle, such as `{"audio": [80_000]}`.
+        drop_remainder: Leave out batches that are not full.
+    """
+    folder = storage.absolute(out)
+    if ids is None:
+        dataset = open_dataset(folder)
+        splits = shards.choose_splits(dataset, split)
+        places = np.arange(sum(each.records for each in splits.values()))
+    else:
+        chosen = read(folder, split).select(ids)
+        dataset, splits, places = chosen.dataset, chosen.splits, np.sort(chosen._places())
+    schema = options.choose_keys([each.schema for each in splits.values()], keys)
+    _check_batching(schema, batch_size, pad or {}, buckets or {}, drop_remainder)
+    index, count = options.checked_worker(worker)
+    is_in_step = batch_size is not None and count > 1 and not repeat
+    if is_in_step and not drop_remainder:
+        _check_steps(len(places), count, batch_size == 1, buckets or {})
+    scale = options.scale_of([(folder, dataset, splits)], schema, normalize)
+    share = places[len(places) * index // count : len(places) * (index + 1) // count]
+    stretches = shards.stretches_of(shards.files_of(folder, splits), share)
+    if storage.is_local(folder):  # TensorFlow would find out late, and not say what to do
+        for stretch in stretches:
+            stretch.file.check_size()
+
+    if importlib.util.find_spec("tensorflow") is None:
+        raise MissingExtraError("load()", "tensorflow")
+    from soundshard.dataset.reading import tf_parse, tf_stream
+
+    buffer = _shuffle_buffer(list(splits.values())) if shuffle else 0
+    records = tf_stream.serialized(stretches, buffer, seed)
+    if repeat:
+        records = records.repeat()
+    records = tf_stream.mapped(records, tf_parse.parser(schema, float_audio, scale))
+    if batch_size is not None:
+        sizes = len(share), len(places) // count, -(-len(places) // count)
+        shares = sizes if is_in_step else None
+        records = tf_stream.batched(
+            records, batch_size, pad or {}, buckets or {}, drop_remainder, shares
+        )
+    return tf_stream.finished(records, is_share=count > 1)
+
+
+def _check_batching(
+    schema: Schema,
+    batch_size: int | None,
+    pad: Mapping[str, object],
+    buckets: Mapping[str, Sequence[int]],
+    drop_remainder: bool,
+) -> None:
+    if batch_size is None:
+        if pad or buckets or drop_remainder:
+            raise UsageError("pad, buckets and drop_remainder apply to batches: give batch_size.")
+        return
+    options.check_whole("batch_size", batch_size, above=0)
+    if not isinstance(pad, Mapping) or not isinstance(buckets, Mapping):
+        raise UsageError('pad and buckets go by key: pad={"tokens": -1}, buckets={"tokens": [50]}.')
+    options.check_known("pad", pad, list(schema))
+    options.check_known("buckets", buckets, list(schema))
+    for key, bounds in buckets.items():
+        if not schema[key].shape:
+            raise UsageError(f"buckets: {quoted(key)} is a single value. Name an array.")
+        if not isinstance(bounds, Iterable) or not all(isinstance(n, Integral) for n in bounds):
+            raise UsageError(f"buckets: {quoted(key)} needs a list of lengths, not {bounds!r}.")
+
+
+def _check_steps(
+    records: int, workers: int, are_single: bool, buckets: Mapping[str, Sequence[int]]
+) -> None:
+    """A worker with a record less keeps up by splitting a batch, which takes two records."""
+    groups = math.prod(len(bounds) + 1 for bounds in buckets.values())
+    if records % workers and (are_single or records // workers < groups):
+        warnings.warn(
+            f"{workers} workers cannot stay in step: the number of records, {records:,}, is no "
+            f"multiple of {workers}, and each may be a batch by itself. For synchronous training, "
+            "give drop_remainder=True or repeat=True.",
+            stacklevel=3,
+        )
+
+
+def _shuffle_buffer(splits: Sequence[Split]) -> int:
+    records = sum(split.records for split in splits)
+    size = sum(shard.bytes for split in splits for shard in split.shards)
+    return max(2, min(_SHUFFLE_RECORDS, _SHUFFLE_BYTES * records // max(size, 1)))

@@ -1,0 +1,164 @@
+"""The serialised records of some splits, and their rows of the index, by place in stored order."""
+
+import dataclasses
+import itertools
+import os
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from soundshard import storage
+from soundshard.core.errors import SoundshardError
+from soundshard.dataset.index import Index, read_index
+from soundshard.dataset.model import INDEX, Dataset, open_dataset
+from soundshard.dataset.reading import shards
+from soundshard.dataset.records import framing
+from soundshard.storage.ahead import map_ahead
+
+Places = NDArray[np.integer[Any]]
+
+WINDOW = 8  # how many shards are read side by side
+# On a store, one request more costs about as much as this many bytes that nobody wants.
+_GAP = 2**18
+_LONGEST_REQUEST = 2**24
+_REQUESTS_AT_ONCE = 16
+
+
+class _Cursor(NamedTuple):
+    """A compressed shard, left open where the latest look-up ended."""
+
+    process: int
+    place: int
+    frames: Iterator[framing.Frame]
+
+
+class Stored:
+    """Whatever it gives has the checksum that the index had for it when the dataset was opened."""
+
+    def __init__(self, folder: str, split: str | Sequence[str] | None) -> None:
+        self.folder = folder
+        try:
+            self._open(split)
+        except SoundshardError:  # a build may have published between the two files
+            self._open(split)
+        self._cursors: dict[int, _Cursor] = {}
+
+    def _open(self, split: str | Sequence[str] | None) -> None:
+        self.dataset = open_dataset(self.folder)
+        self.splits = shards.choose_splits(self.dataset, split)
+        self.files = shards.files_of(self.folder, self.splits)
+        self.starts = np.cumsum([0, *(file.shard.records for file in self.files)])
+        columns = ["offset", "length", "crc", "seconds"]
+        table = self.index(columns).table
+        self._offsets, self.sizes, self._crcs, self.seconds = (_numbers(table[c]) for c in columns)
+        del table
+        pa.default_memory_pool().release_unused()  # or it would stay with every loader process
+
+    def __len__(self) -> int:
+        return int(self.starts[-1])
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_cursors": {}}
+
+    def index(self, columns: Sequence[str] | None = None) -> Index:
+        """A later index serves as well, if these shards are still in its dataset."""
+        try:
+            return self._index_in(self.dataset, columns)
+        except SoundshardError:
+            return self._index_in(open_dataset(self.folder), columns)
+
+    def _index_in(self, dataset: Dataset, columns: Sequence[str] | None) -> Index:
+        rows, total = {}, 0
+        for file in shards.files_of(self.folder, dataset.splits):
+            rows[file.shard.path, file.shard.sha256] = total
+            total += file.shard.records
+        for file in self.files:
+            if (file.shard.path, file.shard.sha256) not in rows:
+                raise SoundshardError(f"{file.path} {shards.REPLACED}")
+        whole = read_index(self.folder, dataset, columns)
+        if len(whole.table) != total:
+            path = storage.join(self.folder, INDEX)
+            raise SoundshardError(f"{path} is of another dataset. {shards.REMEDY}")
+        parts = [
+            whole.table.slice(rows[file.shard.path, file.shard.sha256], file.shard.records)
+            for file in self.files
+        ]
+        return dataclasses.replace(whole, table=pa.concat_tables(parts or [whole.table]))
+
+    def file_numbers(self, places: Places) -> Places:
+        return self.starts.searchsorted(places, "right") - 1
+
+    def frames(self, number: int) -> Iterator[framing.Frame]:
+        """All the records of one shard."""
+        crcs = self._crcs[self.starts[number] : self.starts[number + 1]]
+        return self.files[number].frames(crcs.tolist())
+
+    def fetch(self, places: Places) -> dict[int, bytes]:
+        """The records at these places, in as few reads as is worthwhile."""
+        places = np.unique(places)
+        pairs = zip(self.file_numbers(places).tolist(), places.tolist(), strict=True)
+        reads = [
+            (number, run)
+            for number, group in itertools.groupby(pairs, lambda pair: pair[0])
+            for run in self._runs(number, [place for _, place in group])
+        ]
+        if storage.is_local(self.folder) or len(reads) < 2:
+            found = map(self._read, reads)
+            return dict(itertools.chain.from_iterable(found))
+        return dict(itertools.chain.from_iterable(map_ahead(self._read, reads, _REQUESTS_AT_ONCE)))
+
+    def _runs(self, number: int, places: list[int]) -> list[list[int]]:
+        """The records of one shard, grouped by the read that brings them."""
+        if not self.files[number].is_seekable:
+            return [places]
+        if storage.is_local(self.folder):
+            return [[place] for place in places]
+        runs: list[list[int]] = []
+        start = end = 0
+        for place in places:
+            offset = int(self._offsets[place])
+            if not runs or offset - end > _GAP or offset - start > _LONGEST_REQUEST:
+                runs.append([])
+                start = offset
+            runs[-1].append(place)
+            end = offset + int(self.sizes[place])
+        return runs
+
+    def _read(self, read: tuple[int, list[int]]) -> list[tuple[int, bytes]]:
+        number, places = read
+        by = self._read_range if self.files[number].is_seekable else self._read_onwards
+        return list(zip(places, by(number, places), strict=True))
+
+    def _read_range(self, number: int, places: list[int]) -> list[bytes]:
+        file = self.files[number]
+        spans = [(int(self._offsets[place]), int(self.sizes[place])) for place in places]
+        first = spans[0][0]
+        block = file.read(first + framing.HEADER_BYTES, sum(spans[-1]) - first)
+        records = [block[offset - first : offset - first + size] for offset, size in spans]
+        for place, data in zip(places, records, strict=True):
+            if framing.checksum(data) != self._crcs[place]:
+                raise file.damaged(place - int(self.starts[number]))
+        return records
+
+    def _read_onwards(self, number: int, places: list[int]) -> list[bytes]:
+        """Compressed shards cannot seek. Cursors keep ascending look-ups from starting over."""
+        cursor = self._cursors.pop(number, None)  # taken, so that no other thread has it
+        if cursor is None or cursor.process != os.getpid() or cursor.place > places[0]:
+            cursor = _Cursor(os.getpid(), int(self.starts[number]), self.frames(number))
+        records, reached = [], cursor.place
+        for place in places:
+            records.append(next(itertools.islice(cursor.frames, place - reached, None)).data)
+            reached = place + 1
+        if reached < self.starts[number + 1]:
+            self._cursors[number] = cursor._replace(place=reached)
+            for oldest in list(self._cursors)[: -2 * WINDOW]:
+                self._cursors.pop(oldest, None)
+        return records
+
+
+def _numbers(column: Any) -> NDArray[Any]:
+    """Arrow's own `to_numpy` would import pandas."""
+    return np.concatenate([np.from_dlpack(chunk) for chunk in column.chunks] or [np.empty(0, int)])

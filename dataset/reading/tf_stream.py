@@ -1,0 +1,223 @@
+"""The stages of `load`'s tf.data pipeline."""
+
+import itertools
+import json
+import math
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from soundshard import storage
+from soundshard.dataset.model import DATASET
+from soundshard.dataset.reading.options import pad_value
+from soundshard.dataset.reading.shards import REPLACED, ShardFile, Stretch
+from soundshard.dataset.reading.tf_parse import Tensors
+
+_COMPRESSION_TYPES = {"none": "", "gzip": "GZIP", "zlib": "ZLIB"}
+_SHARDS_AT_ONCE = 8
+_READ_BUFFER = 2**20
+
+_Opener = Callable[[tf.Tensor], tf.data.Dataset]
+
+
+def serialized(
+    stretches: Sequence[Stretch], shuffle_buffer: int, seed: int | None
+) -> tf.data.Dataset:
+    """One epoch of unparsed records. Without a buffer they come in stored order."""
+    if not stretches:
+        return tf.data.Dataset.from_tensor_slices(tf.constant([], tf.string))
+    numbers = tf.data.Dataset.range(len(stretches))
+    files = [stretch.file for stretch in stretches]
+    in_place = all(storage.is_local(file.path) and file.location() == file.path for file in files)
+    open_shard = _open_in_graph(files) if in_place else _open_in_python(files)
+    open_stretch = _plain(_narrowed(open_shard, stretches))
+    if shuffle_buffer:
+        records = (
+            numbers.shuffle(len(stretches), seed)
+            .interleave(open_stretch, _SHARDS_AT_ONCE, num_parallel_calls=tf.data.AUTOTUNE)
+            .shuffle(shuffle_buffer, seed)
+        )
+    else:
+        records = numbers.flat_map(open_stretch)
+    total = sum(stretch.records for stretch in stretches)
+    return records.apply(tf.data.experimental.assert_cardinality(total))
+
+
+def _open_in_graph(files: Sequence[ShardFile]) -> _Opener:
+    """With no Python function, so that the pipeline can be saved or sent to other processes."""
+    # One for each shard: given a constant path, TensorFlow reads the file once and for all.
+    described = tf.constant([_encoded(storage.join(file.folder, DATASET)) for file in files])
+    paths = tf.constant([_encoded(file.path) for file in files])
+    compressions = tf.constant([_COMPRESSION_TYPES[file.split.compression] for file in files])
+    entries = tf.constant([_entry_pattern(file) for file in files])
+
+    def check_current(number: tf.Tensor) -> tf.Tensor:
+        is_listed = tf.strings.regex_full_match(tf.io.read_file(described[number]), entries[number])
+        check = tf.debugging.Assert(is_listed, [paths[number] + f" {REPLACED}"])
+        with tf.control_dependencies([check]):
+            return tf.identity(number)
+
+    def open_file(number: tf.Tensor) -> tf.data.Dataset:
+        number = check_current(number)
+        records = tf.data.TFRecordDataset(paths[number], compressions[number], _READ_BUFFER)
+        # The file is opened later, for its first record. Zip then has it checked once more.
+        check = tf.data.Dataset.from_tensors(number).map(_plain(check_current))
+        checked = check.flat_map(_plain(lambda _: tf.data.Dataset.from_tensors(0).repeat()))
+        return tf.data.Dataset.zip(records, checked).map(_plain(lambda record, _: record))
+
+    return open_file
+
+
+def _entry_pattern(file: ShardFile) -> str:
+    """Matches a dataset.json that lists this very shard."""
+    path = re.escape(json.dumps(file.shard.path, ensure_ascii=False))
+    return rf'(?s).*"path":\s*{path}[^{{}}]*"sha256":\s*"{file.shard.sha256}".*'
+
+
+def _encoded(path: str) -> bytes:
+    return path.encode(errors="surrogateescape")
+
+
+def _open_in_python(files: Sequence[ShardFile]) -> _Opener:
+    """TensorFlow cannot read S3, and finds its GCS endpoint and credentials in its own way."""
+
+    def generate(number: int) -> Iterator[bytes]:
+        return (frame.data for frame in files[number].frames())
+
+    def open_object(number: tf.Tensor) -> tf.data.Dataset:
+        spec = tf.TensorSpec([], tf.string)
+        return tf.data.Dataset.from_generator(generate, args=[number], output_signature=spec)
+
+    return open_object
+
+
+def _narrowed(open_shard: _Opener, stretches: Sequence[Stretch]) -> _Opener:
+    spans = tf.constant([(each.skip, len(each.wanted)) for each in stretches], tf.int64)
+
+    def open_span(number: tf.Tensor) -> tf.data.Dataset:
+        return open_shard(number).skip(spans[number, 0]).take(spans[number, 1])
+
+    if all(each.wanted.all() for each in stretches):
+        return open_span
+    wanted = tf.constant(np.concatenate([each.wanted for each in stretches]))
+    starts = tf.constant([0, *itertools.accumulate(len(each.wanted) for each in stretches)])
+
+    def open_wanted(number: tf.Tensor) -> tf.data.Dataset:
+        flags = tf.data.Dataset.from_tensor_slices(wanted[starts[number] : starts[number + 1]])
+        flagged = tf.data.Dataset.zip(open_span(number), flags)
+        return flagged.filter(_plain(lambda _, flag: flag)).map(_plain(lambda record, _: record))
+
+    return open_wanted
+
+
+def mapped(records: tf.data.Dataset, function: Callable[[Any], Tensors]) -> tf.data.Dataset:
+    return records.map(_plain(function), num_parallel_calls=tf.data.AUTOTUNE)
+
+
+def batched(
+    records: tf.data.Dataset,
+    size: int,
+    pad: Mapping[str, float | str],
+    buckets: Mapping[str, Sequence[int]],
+    drop_remainder: bool,
+    shares: tuple[int, int, int] | None,
+) -> tf.data.Dataset:
+    """`shares`: the records of this worker, and the fewest and most of any, to stay in step."""
+    own_keys = set(records.element_spec)
+    records = mapped(records, _with_lengths)
+    specs = records.element_spec
+    values = {
+        key: tf.constant(pad_value(key, pad.get(key), spec.dtype.name), spec.dtype)
+        for key, spec in specs.items()
+    }
+
+    def batch(group: tf.data.Dataset) -> tf.data.Dataset:
+        if all(spec.shape.is_fully_defined() for spec in specs.values()):
+            return group.batch(size, drop_remainder)
+        return group.padded_batch(size, padding_values=values, drop_remainder=drop_remainder)
+
+    if buckets:
+        bucket_of = _plain(lambda record: _bucket(record, buckets))
+        batches = records.group_by_window(bucket_of, _plain(lambda _, group: batch(group)), size)
+    else:
+        batches = batch(records)
+    if shares is None:
+        return batches
+
+    # No worker knows what lies in the others' buckets, so all go by what any share could give.
+    own, fewest, most = shares
+    groups = math.prod(len(bounds) + 1 for bounds in buckets.values())
+    if drop_remainder:
+        return batches.take(max(0, -(-(fewest - groups * (size - 1)) // size)))
+    steps = min(fewest, (most + groups * (size - 1)) // size)
+    if not buckets and -(-own // size) >= steps:
+        return batches
+    lengths = [key for key in specs if key not in own_keys]
+    batches = _split_into_steps(batches, own, steps, size, groups, lengths)
+    return batches if buckets else batches.apply(tf.data.experimental.assert_cardinality(steps))
+
+
+def _split_into_steps(
+    batches: tf.data.Dataset, records: int, steps: int, size: int, groups: int, lengths: list[str]
+) -> tf.data.Dataset:
+    """Splits a batch whenever those that can still follow would be too few to make `steps`."""
+
+    def count_pieces(left: tuple[tf.Tensor, ...], batch: Tensors) -> Any:
+        count = _count(batch)
+        records, steps = left[0] - count, left[1]
+        groups = left[2] - tf.cast(count < size, tf.int64)  # a short batch is its bucket's last
+        most_to_come = tf.minimum(records, (records + groups * (size - 1)) // size)
+        pieces = tf.clip_by_value(steps - most_to_come, 1, count)
+        return (records, steps - pieces, groups), (batch, pieces)
+
+    def split(batch: Tensors, pieces: tf.Tensor) -> tf.data.Dataset:
+        def piece(number: tf.Tensor) -> Tensors:
+            start, stop = (_count(batch) * n // pieces for n in (number, number + 1))
+            part = {key: value[start:stop] for key, value in batch.items()}
+            for length in lengths:
+                key = length.removesuffix("_length")
+                part[key] = part[key][:, : tf.reduce_max(part[length])]
+            return part
+
+        return tf.data.Dataset.range(pieces).map(_plain(piece))
+
+    left = tuple(tf.constant(number, tf.int64) for number in (records, steps, groups))
+    return batches.scan(left, _plain(count_pieces)).flat_map(_plain(split))
+
+
+def _count(batch: Tensors) -> tf.Tensor:
+    return tf.shape(next(iter(batch.values())), tf.int64)[0]
+
+
+def finished(records: tf.data.Dataset, is_share: bool) -> tf.data.Dataset:
+    """A tf.distribute strategy shares out whole records, unless that has been done already."""
+    policies = tf.data.experimental.AutoShardPolicy
+    options = tf.data.Options()
+    options.experimental_distribute.auto_shard_policy = policies.OFF if is_share else policies.DATA
+    return records.prefetch(tf.data.AUTOTUNE).with_options(options)
+
+
+def _with_lengths(record: Tensors) -> Tensors:
+    lengths = {
+        f"{key}_length": tf.shape(value)[0]
+        for key, value in record.items()
+        if value.shape.rank and value.shape[0] is None
+    }
+    return lengths | record
+
+
+def _bucket(record: Tensors, buckets: Mapping[str, Sequence[int]]) -> tf.Tensor:
+    """With several keys, each combination of their buckets is a bucket."""
+    number = tf.constant(0, tf.int64)
+    for key, bounds in buckets.items():
+        reached = tf.shape(record[key], tf.int64)[0] >= tf.constant(list(bounds), tf.int64)
+        number = number * (len(bounds) + 1) + tf.math.count_nonzero(reached)
+    return number
+
+
+def _plain(function: Callable[..., Any]) -> Any:
+    """Nothing here branches on a tensor, and AutoGraph takes a second to find that out."""
+    return tf.autograph.experimental.do_not_convert(function)

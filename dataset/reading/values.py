@@ -1,0 +1,47 @@
+"""Parse a record to NumPy, by its schema."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from soundshard.dataset.reading.shapes import given_shape, needs_stored_shape
+from soundshard.dataset.records.parse import Parsed, Value, parse_example, parse_tensor
+from soundshard.dataset.records.schema import Field, Schema
+from soundshard.processing.audio.pcm import decode_flac
+
+# Arrays, NumPy scalars and str.
+Values = dict[str, Any]
+
+
+def parse_values(data: bytes, schema: Schema, copy: bool = True) -> Values:
+    """PyTorch wants arrays writable and aligned. Without `copy`, raw ones are views of `data`."""
+    parsed = parse_example(data, {*schema, *(field.shape_key for field in schema.values())})
+    return {key: _value(key, field, parsed, copy) for key, field in schema.items()}
+
+
+def _value(key: str, field: Field, parsed: Parsed, copy: bool) -> Any:
+    if field.sequence:
+        stored: Value = [piece for step in parsed.feature_lists.get(key, ()) for piece in step]
+    else:
+        stored = parsed.features.get(key, [])
+    flat, shape = _flat(field, stored, copy), given_shape(field)
+    if not shape:
+        return flat[0] if len(flat) else "" if field.dtype == "string" else flat.dtype.type(0)
+    if needs_stored_shape(field):
+        absent = [size or 0 for size in shape]
+        return flat.reshape(np.asarray(parsed.features.get(field.shape_key or "", absent)))
+    return flat.reshape([-1 if size is None else size for size in shape])
+
+
+def _flat(field: Field, stored: Value, copy: bool) -> NDArray[Any]:
+    if isinstance(stored, np.ndarray):
+        return stored.astype(field.dtype)
+    if field.dtype == "string":
+        return np.array([str(text, "utf-8", "surrogateescape") for text in stored], object)
+    if stored and field.encoding == "flac":
+        return decode_flac(bytes(stored[0])).reshape(-1)
+    if stored and field.encoding == "tensor":
+        return np.array(parse_tensor(stored[0]), copy=copy).reshape(-1)
+    is_view = len(stored) == 1 and not copy
+    return np.frombuffer(stored[0] if is_view else bytearray().join(stored), field.dtype)

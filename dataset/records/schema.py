@@ -1,0 +1,55 @@
+"""What each key of a record holds: all that a reader needs to parse it."""
+
+from collections.abc import Collection, Iterable
+from typing import Literal
+
+import msgspec
+
+from soundshard.core.errors import SoundshardError, quoted
+
+# The first three are Example's own lists; the others are one bytes value each.
+Encoding = Literal["bytes_list", "int64_list", "float_list", "raw", "flac", "tensor"]
+Shape = tuple[int | None, ...]
+
+
+class Field(msgspec.Struct, frozen=True, omit_defaults=True):
+    encoding: Encoding
+    dtype: str  # NumPy's name for the values once read, or "string"
+    shape: Shape  # None where records differ
+    shape_key: str | None = None  # the key that holds this record's shape
+    sequence: bool = False  # a SequenceExample's feature list; the steps are the first axis
+    optional: bool = False  # some records lack it
+
+
+Schema = dict[str, Field]
+
+
+def merge(schemas: Iterable[Schema]) -> Schema:
+    """The one schema that describes the records of all of these."""
+    merged: Schema = {}
+    everywhere: set[str] | None = None
+    for schema in schemas:
+        required = {key for key, field in schema.items() if not field.optional}
+        everywhere = required if everywhere is None else everywhere & required
+        for key, field in schema.items():
+            merged[key] = _widen(key, merged.get(key, field), field)
+    return {
+        key: msgspec.structs.replace(field, optional=key not in (everywhere or ()))
+        for key, field in sorted(merged.items())
+    }
+
+
+def merge_keys(schemas: Iterable[Schema], keys: Collection[str]) -> Schema:
+    """As `merge`, for these keys only, so that the others are free to disagree."""
+    return merge({key: schema[key] for key in keys if key in schema} for schema in schemas)
+
+
+def _widen(key: str, one: Field, other: Field) -> Field:
+    if (one.encoding, one.dtype, len(one.shape)) != (other.encoding, other.dtype, len(other.shape)):
+        raise SoundshardError(
+            f"{quoted(key)} is {one.dtype} of rank {len(one.shape)} in some records and "
+            f"{other.dtype} of rank {len(other.shape)} in others. "
+            "A reader could not parse both: make them agree."
+        )
+    shape = tuple(a if a == b else None for a, b in zip(one.shape, other.shape, strict=True))
+    return msgspec.structs.replace(one, shape=shape)

@@ -1,0 +1,143 @@
+"""Read a whole dataset back and check it against what was published."""
+
+import itertools
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from soundshard import storage
+from soundshard.configs.recipe import Compression
+from soundshard.core.cpus import usable_cores
+from soundshard.core.errors import SoundshardError, listed, quoted
+from soundshard.dataset import model, ownership
+from soundshard.dataset.commit import current_stamp
+from soundshard.dataset.model import DamagedDatasetError, Dataset, File, Shard
+from soundshard.dataset.published import Published
+from soundshard.dataset.record import Table
+from soundshard.dataset.records import framing
+from soundshard.dataset.records.compression import decompressed
+from soundshard.storage.ahead import map_ahead
+from soundshard.storage.hashing import HashingReader
+
+_ATTEMPTS = 4
+
+
+@dataclass(frozen=True)
+class Verified:
+    shards: int
+    records: int
+    bytes: int
+
+
+def verify(out: str | os.PathLike[str]) -> Verified:
+    """Check every hash, checksum and count. Raises SoundshardError, naming all that is at fault."""
+    folder = storage.absolute(out)
+    for _ in range(_ATTEMPTS - 1):
+        stamp = current_stamp(folder)
+        try:
+            return _verify(folder)
+        except SoundshardError:
+            # A fault is believed only if no run was publishing meanwhile.
+            if current_stamp(folder) == stamp and not _is_being_moved(folder):
+                raise
+    return _verify(folder)
+
+
+def _is_being_moved(folder: str) -> bool:
+    try:
+        return not model.open_dataset(folder).is_in_place
+    except SoundshardError:
+        return False
+
+
+def _verify(folder: str) -> Verified:
+    changed = []
+    try:
+        dataset = model.open_dataset(folder)
+    except DamagedDatasetError as error:
+        if error.dataset is None:
+            raise
+        dataset, changed = error.dataset, [f"{model.DATASET} was changed after it was written."]
+
+    threads = usable_cores() if storage.is_local(folder) else 8
+    faults = [
+        *changed,
+        *map_ahead(lambda one: _shard_fault(folder, *one), _with_index(folder, dataset), threads),
+        *map_ahead(lambda file: _file_fault(folder, file), dataset.files),
+        *_count_faults(dataset),
+        *_strays(folder, dataset),
+    ]
+    shards = [shard for split in dataset.splits.values() for shard in split.shards]
+    if problems := list(filter(None, faults)):
+        remedy = "Build again to rewrite what is damaged; with --append, add --compact."
+        if changed or any(problem.startswith(model.DATASET) for problem in problems):
+            remedy = f"{model.DATASET} is not to be trusted. {model.REMEDY}"
+        raise SoundshardError(f"{folder} is damaged:\n{listed(problems)}\n{remedy}")
+    return Verified(len(shards), sum(s.records for s in shards), sum(s.bytes for s in shards))
+
+
+def _with_index(folder: str, dataset: Dataset) -> Iterator[tuple[Shard, Compression, Table]]:
+    """Each shard with its ids and checksums. A damaged index is reported as a file."""
+    left = {
+        s.path: (s, split.compression) for split in dataset.splits.values() for s in split.shards
+    }
+    published = Published(folder, dataset)
+    tables = published.index.by_shard(["id", "crc"]) if published.index else ()
+    for name, parts in itertools.groupby(tables, lambda part: part[0]):
+        if name in left:
+            yield *left.pop(name), pa.concat_tables(table for _, table in parts)
+    yield from ((*shard, None) for shard in left.values())
+
+
+def _shard_fault(folder: str, shard: Shard, compression: Compression, index: Table) -> str | None:
+    count, crcs = 0, [] if index is None else index["crc"].to_pylist()
+    try:
+        with shard.open(folder) as file:
+            hashing = HashingReader(file)
+            for frame in framing.read_frames(decompressed(hashing, compression)):
+                if count < len(crcs) and frame.crc != crcs[count]:
+                    return (
+                        f"{shard.path}: record {count:,} at byte {frame.offset:,} is not "
+                        f"{quoted(index['id'][count].as_py())}, which the index has there."
+                    )
+                count += 1
+            sha256 = hashing.finish()
+    except FileNotFoundError:
+        return f"{shard.path} is missing."
+    except framing.DamagedRecordError as error:
+        known = f" Its id is {quoted(index['id'][count].as_py())}." if count < len(crcs) else ""
+        return f"{shard.path}: {error}.{known}"
+    if count != shard.records:
+        return f"{shard.path} holds {count:,} records, not {shard.records:,}."
+    if sha256 != shard.sha256:
+        return f"{shard.path} does not have the SHA-256 that dataset.json gives."
+    return None
+
+
+def _file_fault(folder: str, file: File) -> str | None:
+    try:
+        with file.open(folder) as reader:
+            is_sound = HashingReader(reader).finish() == file.sha256
+    except FileNotFoundError:
+        return f"{file.path} is missing."
+    return None if is_sound else f"{file.path} does not have the SHA-256 that dataset.json gives."
+
+
+def _count_faults(dataset: Dataset) -> Iterator[str]:
+    for name, split in dataset.splits.items():
+        if (held := sum(shard.records for shard in split.shards)) != split.records:
+            yield f"dataset.json gives {name} {split.records:,} records, but its shards {held:,}."
+    counts = dataset.counts
+    if counts.rows != counts.kept + counts.filtered + counts.rejected:
+        yield "dataset.json: the kept, filtered and rejected rows do not add up to all rows."
+    if counts.kept != sum(split.counts.kept for split in dataset.splits.values()):
+        yield "dataset.json: the splits' kept rows do not add up to all kept rows."
+
+
+def _strays(folder: str, dataset: Dataset) -> Iterator[str]:
+    ours = {*dataset.replaces, *(file.path for file in dataset.all_files())}
+    patterns = [split.pattern for split in dataset.splits.values()]
+    for name in ownership.foreign_files(folder, (), ours, patterns):
+        yield f"{name} is not part of the dataset, but a reader would take it for a shard."

@@ -1,1 +1,0 @@
-"""The finished dataset: its files, and how they are published and checked."""

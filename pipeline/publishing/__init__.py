@@ -1,0 +1,1 @@
+"""The last step of a build: account for every row, and replace the dataset with the new one."""

@@ -1,0 +1,254 @@
+"""Put together the next dataset from its shards: dataset.json, and the files beside it.
+
+The shards' parts of the index are joined as a stream, and each split is described on the way.
+"""
+
+import contextlib
+import csv
+import datetime
+import io
+import tempfile
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import IO
+
+import msgspec
+import numpy as np
+import pyarrow.compute as pc
+
+from soundshard import storage
+from soundshard.core.errors import SoundshardError, one_line, quoted
+from soundshard.dataset import interop, model, naming
+from soundshard.dataset.index import IndexFile, IndexWriter
+from soundshard.dataset.model import Counts, Dataset, FeatureStats, Lengths, Shard, Split
+from soundshard.dataset.published import Published
+from soundshard.dataset.record import Table
+from soundshard.dataset.records import schema
+from soundshard.dataset.records.moments import Moments
+from soundshard.pipeline.publishing.account import Account, total
+from soundshard.pipeline.publishing.remarks import remarks
+from soundshard.transforms.work.job import Job, Written
+
+Contents = dict[str, IO[bytes]]  # of the files that are not shards, by path
+
+
+@contextlib.contextmanager
+def assemble(
+    job: Job, shards: Mapping[str, Sequence[Written]], account: Account, current: Published | None
+) -> Iterator[tuple[Dataset, Contents]]:
+    """`shards` has every split's, in their final order. The dataset's `files` are left empty."""
+    plan = job.plan
+    old = {name: current.dataset.splits[name] for name in plan.kept_splits} if current else {}
+    with tempfile.TemporaryFile() as index:
+        with IndexWriter(index) as writer:
+            splits, offsets = _join_shards(job, shards, old, account, writer)
+        labels, vocabularies = plan.label_map, dict(plan.vocabularies)
+        if current and old:
+            labels = labels or current.dataset.labels
+            for name, listing in (
+                (model.REJECTS, account.rejects),
+                (model.FILTERED, account.filtered),
+            ):
+                for line in current.listed(name):
+                    if line.split in old:
+                        listing.add(line)
+            for folder in filter(None, (split.vocabulary for split in old.values())):
+                vocabularies[folder] = vocabularies.get(folder) or current.vocabulary(folder)
+        moments = {one.sha256: one.moments for own in shards.values() for one in own if one.moments}
+        small = {
+            **({model.LABEL_MAP: model.pretty_json(labels)} if labels else {}),
+            **({model.MOMENTS: msgspec.msgpack.encode(moments)} if moments else {}),
+            **{
+                f"{at}/{n}": data for at, files in vocabularies.items() for n, data in files.items()
+            },
+            **_shard_lists(job.out, splits),
+            **interop.tfds_files(plan.recipe["name"], splits, labels),
+        }
+        training = [split for name, split in splits.items() if name.startswith("train")]
+        dataset = Dataset(
+            format_version=model.FORMAT_VERSION,
+            run=job.run,
+            created=datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
+            compression=plan.recipe["output"]["compression"],
+            counts=total([*account.counts.values(), *(splits[name].counts for name in old)]),
+            splits=splits,
+            shuffle=any(split.is_shuffled for split in plan.splits.values()),
+            seed=plan.seed,
+            labels=labels,
+            feature_stats=_pooled([s.feature_stats for s in training if s.feature_stats]),
+            recipe=plan.recipe,
+            versions=plan.versions,
+            files=[],
+            warnings=[
+                *plan.warnings,
+                *remarks(plan, splits, account.counts, IndexFile(index).tables),
+            ],
+        )
+        contents: Contents = {name: io.BytesIO(data) for name, data in small.items()}
+        listings = {model.REJECTS: account.rejects.file, model.FILTERED: account.filtered.file}
+        yield dataset, {model.INDEX: index, **listings, **offsets, **contents}
+
+
+def _join_shards(
+    job: Job,
+    shards: Mapping[str, Sequence[Written]],
+    old: Mapping[str, Split],
+    account: Account,
+    writer: IndexWriter,
+) -> tuple[dict[str, Split], Contents]:
+    """Writes the index, and gives the splits and the files of offsets. `old` splits stay as is."""
+    names = {split: _names(job, split, len(own), old.get(split)) for split, own in shards.items()}
+    splits, offsets = {}, defaultdict[str, IO[bytes]](io.BytesIO)
+    schemas, used = job.plan.schemas | account.schemas, set[int]()
+    for split, own in shards.items():
+        tally, named = _Tally(), dict(zip((one.path for one in own), names[split], strict=True))
+        for shard, table in job.tables(own):
+            name = named[shard.path]
+            writer.add(split, name, table)
+            tally.add(table)
+            if shard.compression == "none":
+                offsets[interop.offsets_name(name)].write(interop.offset_lines(table))
+        used.update(tally.schemas)
+        if split in old:
+            counts = msgspec.structs.replace(
+                old[split].counts, decoded=0, reused=old[split].counts.kept
+            )
+            splits[split] = msgspec.structs.replace(old[split], counts=counts)
+        elif repeated := tally.repeated_ids():
+            raise _repeated(job, own, repeated)
+        else:
+            merged = tally.merged(schemas)
+            splits[split] = _describe(job, own, names, tally, merged, account.counts[split])
+    writer.finish({key: schemas[key] for key in sorted(used)})
+    return splits, offsets
+
+
+def _describe(
+    job: Job,
+    shards: Sequence[Written],
+    names: Mapping[str, list[str]],
+    tally: "_Tally",
+    merged: schema.Schema,
+    counts: Counts,
+) -> Split:
+    split, moments = shards[0].split, Moments()
+    for shard in shards:
+        moments.add(shard.moments or Moments())
+    plan = job.plan.splits[split]
+    others = [name for other in names if other != split for name in names[other]]
+    pattern = naming.shard_pattern(naming.shards_of(plan.recipe, job.plan.appends), split)
+    has_stats = moments.frames and not moments.is_ragged
+    return Split(
+        records=sum(shard.records for shard in shards),
+        seconds=round(tally.sums["seconds"], 6),
+        counts=counts,
+        audio_lengths=tally.lengths("seconds", "frames"),
+        label_lengths=tally.lengths("tokens", "characters", "labels"),
+        compression=job.recipe(split).output.compression,
+        pattern=naming.own_pattern(pattern, names[split], others),
+        shards=list(map(_described, names[split], shards)),
+        schema=merged,
+        recipe=plan.recipe,
+        vocabulary=plan.vocabulary if job.plan.vocabularies[plan.vocabulary] else None,
+        feature_stats=FeatureStats(moments.frames, *moments.mean_and_deviation())
+        if has_stats
+        else None,
+        signature=plan.signature,
+        shuffled=plan.is_shuffled,
+        rivals=job.plan.rivals,
+        source_rates={str(rate): n for rate, n in sorted(tally.source_rates.items())},
+    )
+
+
+def _names(job: Job, split: str, count: int, old: Split | None) -> list[str]:
+    if old:
+        return [shard.path for shard in old.shards]
+    shards = naming.shards_of(job.plan.splits[split].recipe, job.plan.appends)
+    return naming.shard_names(shards, split, count)
+
+
+def _described(name: str, one: Written) -> Shard:
+    return Shard(
+        path=name, bytes=one.bytes, sha256=one.sha256, records=one.records, contents=one.contents
+    )
+
+
+class _Tally:
+    """What dataset.json says of a split's records, added up part by part."""
+
+    def __init__(self) -> None:
+        self.schemas: dict[int, str] = {}  # each with a file whose record has it
+        self.sums: dict[str, float] = defaultdict(float)
+        self.source_rates: Counter[int] = Counter()
+        self._counts: Counter[str] = Counter()
+        self._extremes: dict[str, list[float]] = defaultdict(list)
+        self._ids = bytearray()  # eight bytes of hash each
+
+    def add(self, table: Table) -> None:
+        for key in set(table["schema"].unique().to_pylist()).difference(self.schemas):
+            self.schemas[key] = table["path"][table["schema"].index(key).as_py()].as_py()
+        rates = table["source_rate"].drop_null().value_counts().to_pylist()
+        self.source_rates.update({one["values"]: one["counts"] for one in rates})
+        self._ids += np.fromiter(map(hash, table["id"].to_pylist()), np.int64).tobytes()
+        columns = {unit: table[unit] for unit in ("seconds", "frames", "tokens", "characters")}
+        for unit, column in {**columns, "labels": pc.list_value_length(table["labels"])}.items():
+            if count := len(column) - column.null_count:
+                self._counts[unit] += count
+                self.sums[unit] += pc.sum(column).as_py()
+                self._extremes[unit] += pc.min_max(column).as_py().values()
+
+    def merged(self, schemas: Mapping[int, schema.Schema]) -> schema.Schema:
+        merged = schemas[min(self.schemas)]
+        for key, path in sorted(self.schemas.items()):
+            try:
+                merged = schema.merge([merged, schemas[key]])
+            except SoundshardError as error:
+                raise SoundshardError(
+                    f"Not published: {error} {one_line(path)} is of the second kind. If the files "
+                    "differ in their channels, pass --set audio.channels=mono."
+                ) from None
+        return merged
+
+    def lengths(self, *units: str) -> Lengths | None:
+        """In the first of the units that has something to count."""
+        for unit in filter(self.sums.get, units):
+            least, most = min(self._extremes[unit]), max(self._extremes[unit])
+            mean = self.sums[unit] / self._counts[unit]
+            return Lengths(unit, round(least, 6), round(mean, 6), round(most, 6))
+        return None
+
+    def repeated_ids(self) -> set[int]:
+        hashes = np.sort(np.frombuffer(self._ids, np.int64))
+        return set(hashes[1:][hashes[1:] == hashes[:-1]][:1].tolist())
+
+
+def _repeated(job: Job, shards: Sequence[Written], hashes: set[int]) -> SoundshardError:
+    split, tables = shards[0].split, job.tables(shards)
+    ids = [one for _, table in tables for one in table["id"].to_pylist() if hash(one) in hashes]
+    return SoundshardError(
+        f"{len(ids)} records of the split {quoted(split)} have the id {quoted(ids[0])}. "
+        "Give each row, and each clip a step makes, its own id."
+        + (" If a shard is damaged, pass --compact." if job.plan.splits[split].kept else "")
+    )
+
+
+def _shard_lists(out: str, splits: Mapping[str, Split]) -> dict[str, bytes]:
+    """For readers that take a CSV of shards, with paths that work from any folder."""
+    lists = {}
+    for name, split in splits.items():
+        if path := naming.list_name(naming.shards_of(split.recipe), name):
+            text = io.StringIO()
+            rows = [["files"], *([storage.join(out, shard.path)] for shard in split.shards)]
+            csv.writer(text, lineterminator="\n").writerows(rows)
+            lists[path] = text.getvalue().encode()
+    return lists
+
+
+def _pooled(parts: Sequence[FeatureStats]) -> FeatureStats | None:
+    if len({len(part.mean) for part in parts}) != 1:
+        return None
+    frames = [part.frames for part in parts]
+    means, deviations = np.array([p.mean for p in parts]), np.array([p.std for p in parts])
+    mean = np.average(means, axis=0, weights=frames)
+    variance = np.average(deviations**2 + (means - mean) ** 2, axis=0, weights=frames)
+    return FeatureStats(sum(frames), mean.tolist(), np.sqrt(variance).tolist())

@@ -1,0 +1,186 @@
+"""A row's audio as the recipe wants it. docs/audio.md gives the rules."""
+
+import functools
+import importlib.metadata
+import os
+import threading
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from soundshard.configs import recipe
+from soundshard.core import clip, drops
+from soundshard.core.clip import Samples
+from soundshard.core.errors import MissingExtraError
+from soundshard.core.row import Row
+from soundshard.processing.audio import normalize, pcm, spool
+from soundshard.processing.audio.formats import levels, open_stream
+from soundshard.processing.audio.resample import resample
+from soundshard.processing.audio.source import MemorySource, open_source
+from soundshard.processing.audio.span import span
+from soundshard.processing.audio.stream import Block, Stream
+
+_SAMPLE_BYTES = 4
+_LOUDEST = 1e12  # beyond any integer scale, and small enough to square in float32
+
+# Rows that are ranges of one recording mostly come in turn, so each thread leaves the last open.
+_left_open = threading.local()
+
+
+def decode(
+    row: Row, settings: recipe.Audio, limits: recipe.Limits, data: bytes | None = None
+) -> clip.Audio:
+    """Decode a row, or raise DropError. `data` is the whole file, if it was fetched ahead."""
+    audio = decode_unlevelled(row, settings, limits, data)
+    normalize.level(audio.samples, audio.sample_rate, settings)
+    return audio
+
+
+def decode_unlevelled(
+    row: Row, settings: recipe.Audio, limits: recipe.Limits, data: bytes | None = None
+) -> clip.Audio:
+    """For a caller that trims or cuts the samples first, and then applies `settings.normalize`."""
+    if data is not None:
+        return _render(open_stream(MemorySource(data)), row, settings, limits)
+    if row.offset is None or not row.stamp:
+        partly = row.offset is not None
+        return _render(open_stream(open_source(row, partly)), row, settings, limits)
+    key = (os.getpid(), row.path, row.stamp)
+    stream = vars(_left_open).pop("streams", {}).get(key) or open_stream(open_source(row, True))
+    audio = _render(stream, row, settings, limits)
+    _left_open.streams = {key: stream}  # not after a fault, which may have left it anywhere
+    return audio
+
+
+def claimed_seconds(row: Row) -> float | None:
+    """How long the row says it is, or else its file. None if neither tells. For estimates only."""
+    if row.duration is not None:
+        return row.duration
+    try:
+        stream = open_stream(open_source(row, partly=True))
+    except (drops.DropError, MissingExtraError):
+        return None
+    if stream.claimed_frames is None:
+        return None
+    return max(0.0, stream.claimed_frames / stream.sample_rate - (row.offset or 0.0))
+
+
+def claimed_rate(row: Row) -> int | None:
+    """The sample rate in the file's header, or None if that cannot be read."""
+    try:
+        return open_stream(open_source(row, partly=True)).sample_rate
+    except (drops.DropError, MissingExtraError):
+        return None
+
+
+@functools.cache
+def library_versions() -> dict[str, str]:
+    """The installed libraries that decide the samples. None of them is imported."""
+    versions = {}
+    for name in ("av", "miniaudio", "numpy", "scipy", "soundfile", "soxr"):
+        try:
+            versions[name] = importlib.metadata.version(name)
+        except importlib.metadata.PackageNotFoundError:
+            continue
+    return versions
+
+
+def _render(stream: Stream, row: Row, settings: recipe.Audio, limits: recipe.Limits) -> clip.Audio:
+    start, stop = span(row, settings.first_seconds, stream)
+    channel = _chosen_channel(row, settings, stream.channels)
+    mixed = channel is None and settings.channels == "mono"
+    rate = stream.sample_rate if settings.sample_rate == "native" else settings.sample_rate
+    if stream.claimed_frames is not None:
+        width = stream.channels if channel is None and not mixed else 1
+        frames = min(stop or stream.claimed_frames, stream.claimed_frames) - start
+        _check_size(frames * rate // stream.sample_rate * width * _SAMPLE_BYTES, limits)
+
+    exact = not mixed and rate == stream.sample_rate and settings.normalize == "none"
+    originals: list[Block] = []
+    blocks = stream.read(start, stop)
+    if channel is not None:
+        blocks = (np.ascontiguousarray(block[:, channel]) for block in blocks)
+    if settings.normalize == "none":
+        blocks = levels.in_scale(blocks)
+    if exact:
+        blocks = _noting_pcm16(blocks, originals)
+    pieces: Iterator[Samples] = map(_checked_floats, blocks)
+    if mixed:
+        pieces = levels.mixed(pieces, _downmix)
+    if rate != stream.sample_rate:
+        pieces = resample(pieces, stream.sample_rate, rate, settings.resampler)
+    samples = spool.gather(_within(pieces, limits))
+    if not len(samples):
+        raise drops.reject("empty", "The file holds no samples.")
+
+    pcm16 = None
+    if originals:
+        pcm16 = originals[0] if len(originals) == 1 else np.concatenate(originals)
+    whole = exact and (start, stop) == (0, None) and (channel is None or stream.channels == 1)
+    flac = stream.flac if whole else None
+    return clip.Audio(samples, rate, pcm16, flac, stream.sample_rate, stream.is_unended)
+
+
+def _chosen_channel(row: Row, settings: recipe.Audio, channels: int) -> int | None:
+    """The one channel to keep, or None for all of several. The row chooses first."""
+    if row.channel is not None:
+        if not 0 <= row.channel < channels:
+            raise _bad_channel("The row", row.channel, channels)
+        return row.channel
+    if isinstance(settings.channels, int):
+        if settings.channels >= channels:
+            raise _bad_channel("audio.channels", settings.channels, channels)
+        return settings.channels
+    return 0 if channels == 1 else None
+
+
+def _bad_channel(asker: str, channel: int, channels: int) -> drops.DropError:
+    return drops.reject(
+        "bad_channel",
+        f"{asker} asks for channel {channel}, and the file has {channels}. Channels count from 0.",
+    )
+
+
+def _noting_pcm16(blocks: Iterable[Block], originals: list[Block]) -> Iterator[Block]:
+    """Fill `originals` with all the blocks if they are 16-bit and few, else with none."""
+    size = 0
+    for block in blocks:
+        size += block.size * _SAMPLE_BYTES
+        if block.dtype == np.int16 and size <= spool.IN_MEMORY_BYTES:
+            originals.append(block)
+        else:
+            originals.clear()
+        yield block
+
+
+def _checked_floats(block: Block) -> Samples:
+    if block.dtype == np.float32 and not -_LOUDEST < block.min() <= block.max() < _LOUDEST:
+        raise drops.reject("non_finite", "It holds samples that are NaN, infinite or absurd.")
+    return pcm.to_float32(block)
+
+
+def _downmix(block: Samples) -> Samples:
+    """The mean of the channels. NumPy's own is several times slower along so short an axis."""
+    total = block[:, 0] + block[:, 1]
+    for channel in range(2, block.shape[1]):
+        total += block[:, channel]
+    total /= np.float32(block.shape[1])
+    return total
+
+
+def _within(pieces: Iterable[Samples], limits: recipe.Limits) -> Iterator[Samples]:
+    size = 0
+    for piece in pieces:
+        size += piece.nbytes
+        _check_size(size, limits)
+        yield piece
+
+
+def _check_size(size: int, limits: recipe.Limits) -> None:
+    if size > limits.clip_bytes:
+        raise drops.reject(
+            "too_large",
+            f"Decoded, it takes at least {size:,} bytes, and the limit is {limits.clip_bytes:,}. "
+            "Give its rows an offset and a duration, or raise the limit with "
+            f"--set limits.clip_bytes={2 * size // 2**20 + 1}MiB.",
+        )

@@ -1,0 +1,16 @@
+"""The filter on a clip's length, which both fitting and encoding apply."""
+
+from soundshard.configs.recipe import Filter
+from soundshard.core.drops import Drop, filtered
+
+
+def judge_length(bounds: Filter, seconds: float | None) -> Drop | None:
+    """`seconds` are a clip's before it is padded, tiled, cropped or segmented."""
+    if seconds is None:
+        return None
+    least, most = bounds.min_seconds, bounds.max_seconds
+    if least is not None and seconds < least:
+        return filtered("too_short", f"{seconds:.3f} s; filter.min_seconds is {least:g}.")
+    if most is not None and seconds > most:
+        return filtered("too_long", f"{seconds:.3f} s; filter.max_seconds is {most:g}.")
+    return None

@@ -1,0 +1,45 @@
+"""What a source is asked for and what it gives back."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+
+from soundshard.configs.recipe import Limits
+from soundshard.core.row import Row
+
+
+@dataclass(frozen=True, kw_only=True)
+class SourceOptions:
+    kind: str | None = None  # --source-kind; detected when None
+    columns: Mapping[str, str] = field(default_factory=dict)  # --column ROLE=NAME
+    audio_root: str | None = None  # --audio-root
+    encoding: str | None = None  # --encoding
+    delimiter: str | None = None  # --delimiter
+    has_label_map: bool = False
+    allow_pickle: bool = False  # --allow-pickle
+    subwords: bool = False  # which token files of precomputed features to take
+    wanted_columns: tuple[str, ...] = ()  # the only ones that go into Row.columns
+    split_labels: Callable[[str], tuple[str, ...]] = lambda cell: (cell,)
+    limits: Limits = field(default_factory=Limits)
+
+    def with_columns(self, columns: Mapping[str, str]) -> "SourceOptions":
+        return replace(self, columns=columns)
+
+
+@dataclass(kw_only=True)
+class Corpus:
+    """An opened source.
+
+    `rows` streams, in an order that does not depend on the file system. Each row has its file's
+    size and stamp, or a `drop`. A faulty row is dropped, never raised: only a source that cannot
+    be read at all raises SoundshardError.
+    """
+
+    kind: str
+    rows: Iterator[Row] = field(default_factory=lambda: iter(()))
+    transcribed: bool = False  # audio here should have text, so a row without is worth listing
+    classes: tuple[str, ...] | None = None  # where the corpus itself fixes their order
+    label_ids: dict[str, int] = field(default_factory=dict)  # or their ids; grows with the rows
+    notes: list[str] = field(default_factory=list)  # for the user; may grow while rows are read
+    warnings: list[str] = field(default_factory=list)  # likewise, and kept with the dataset
+    doubt: str = ""  # why the kind, which was a guess, must not stand
+    ignores: tuple[str, ...] = ()  # flags that mean nothing to this kind

@@ -1,0 +1,56 @@
+"""Label maps, label cells, and lists of ids."""
+
+import functools
+from collections.abc import Callable, Collection, Iterable, Mapping
+
+from soundshard.core.unicode import nfc
+from soundshard.sources.corpus import SourceOptions
+from soundshard.sources.label_map import read_label_aliases, read_label_map
+from soundshard.sources.lines import read_lines
+from soundshard.sources.manifest.table import label_name
+
+__all__ = [
+    "derive_label_map",
+    "label_splitter",
+    "read_id_list",
+    "read_label_aliases",
+    "read_label_map",
+]
+
+
+def label_splitter(separator: str, known: Collection[str]) -> Callable[[str], tuple[str, ...]]:
+    """Split cells into labels, in their order and with their repeats, but never a known label."""
+    whole = {label_name(name) for name in known}
+    compound = {_pieces(name, separator): name for name in whole if separator and separator in name}
+    longest = max(map(len, compound), default=1)
+
+    @functools.lru_cache(maxsize=4096)
+    def split(cell: str) -> tuple[str, ...]:
+        cell = label_name(cell)
+        if not separator or cell in whole:
+            return (cell,) if cell else ()
+        pieces = _pieces(cell, separator)
+        labels, start = [], 0
+        while start < len(pieces):
+            runs = (pieces[start : start + count] for count in range(longest, 1, -1))
+            run = next((run for run in runs if run in compound), pieces[start : start + 1])
+            labels.append(compound.get(run, run[0]))
+            start += len(run)
+        return tuple(labels)
+
+    return split
+
+
+def derive_label_map(names: Iterable[str], published: Mapping[str, int] | None) -> dict[str, int]:
+    """Number names in sorted order, after the published ones, whose ids never change."""
+    kept = dict(published or {})
+    new = sorted(set(names) - kept.keys())
+    return kept | {name: i for i, name in enumerate(new, max(kept.values(), default=-1) + 1)}
+
+
+def read_id_list(path: str) -> set[str]:
+    return {nfc(line.strip()) for _, line in read_lines(path, SourceOptions())} - {""}
+
+
+def _pieces(text: str, separator: str) -> tuple[str, ...]:
+    return tuple(filter(None, (piece.strip() for piece in text.split(separator))))

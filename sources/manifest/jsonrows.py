@@ -1,0 +1,272 @@
+"""JSON Lines, and JSON documents of any length."""
+
+import functools
+import itertools
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from soundshard.core.errors import UsageError, quoted
+from soundshard.sources.lines import Line, split_lines, too_long
+from soundshard.sources.manifest.columns import chosen_columns, roles_named
+from soundshard.sources.manifest.table import (
+    SPLIT_WORDS,
+    Number,
+    RawRow,
+    Table,
+    as_text,
+    names_audio,
+)
+from soundshard.sources.manifest.times import time_role
+
+_GAP = re.compile(r"(?:[\s,:]++|(?:#|//|```).*+\n)*+")  # comments and stray commas too
+JSON_START = re.compile(
+    r"""\s*+(?:(?:#|//).*+\s*+)*+(?:\{\s*+["'}]|\[\s*+[{"\[\]])"""
+    r'|.*\}\n\{ *"[^"\n]++" *:'  # the end of a row, as `split --bytes` leaves it
+)
+# A few lines that are no rows, above an object that has its lines to itself, as no cell has.
+_TITLE = re.compile(
+    r"(?m)(?:(?:[^\t\n|,;{}]|, )*+\n){1,5}?"
+    r'(?=[\s[]*+\{(?: *\n\s*+"| *"[^"\n]++" *:.*[]}],? *$))'
+)
+_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
+_MAX_DEPTH = 8
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(entries := dict(pairs)) < len(pairs):
+        ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f"the key {quoted(key)} is given twice")
+    return entries
+
+
+_decode = json.JSONDecoder(
+    object_pairs_hook=_object,
+    parse_float=Number,
+    parse_int=functools.lru_cache(maxsize=4096)(Number),  # long lists of tokens share their numbers
+    parse_constant=lambda word: None if word == "NaN" else word,  # pandas' missing value
+    strict=False,
+).raw_decode
+
+
+def without_title(table: Table, start: str) -> str:
+    """`start`, with empty lines for a title above JSON."""
+    title = None if JSON_START.match(start) else _TITLE.match(start)
+    if not title or names_audio(re.split(r"[\s,]+", title[0])):
+        return start
+    lines = title[0].count("\n")
+    table.note_title(title[0].strip(), lines + 1)
+    return "\n" * lines + start[title.end() :]
+
+
+def read_json(table: Table, start: str, blocks: Iterator[str]) -> Table:
+    """`start` is the first of the blocks."""
+    stream, start = _Stream(table, blocks), _GAP.sub("", start, count=1)
+    lines = [line.strip(" \t,") for line in start.split("\n", 200)[:200]]
+    table.kind, table.records = "json", stream.values()
+    if stream.wraps_the_rows(start):
+        table.records = stream.rows_within("", 0)
+    elif start[0] != "[" and lines[0] != "{" and any(s[:1] + s[-1:] == "{}" for s in lines):
+        table.kind = "jsonl"
+        table.records = _line_records(split_lines(blocks, table.name, table.options))
+    sample = table.sample()
+    if key := stream.chosen.get("rows", _key_of_segments(sample, stream.chosen)):
+        if key not in table.header:
+            raise UsageError(f"{table.name} has no key {quoted(key)} for --column rows.")
+        table.note(f"the rows are the {quoted(key)}. --column rows= takes whole files.")
+        table.header, table.records = (), _segments(table.records, key)
+        sample = table.sample()
+    if not table.header:
+        raise table.error(sample[0].problem, sample[0].line) if sample else table.error("no rows.")
+    return table
+
+
+def _is_cut(error: Exception) -> bool:
+    """What the end of a block cuts short fails at that end, or else is a string."""
+    is_at_end = isinstance(error, json.JSONDecodeError) and error.pos > len(error.doc) - 16
+    return is_at_end or str(error).startswith("Unterminated")
+
+
+def _key_of_segments(sample: list[RawRow], chosen: dict[str, str]) -> str:
+    """A recording that has no text or label of its own may list timed segments that have."""
+    for record in sample[:20]:
+        if roles_named(record.names, chosen) & {"path", "text", "label"} != {"path"}:
+            break
+        for key, cell in record.named.items():
+            first = cell[0] if type(cell) is list and cell else None
+            if type(first) is dict and "offset" in map(time_role, first):
+                return key
+    return ""
+
+
+def _segments(records: Iterator[RawRow], key: str) -> Iterator[RawRow]:
+    """Each inherits its recording's cells, but for the id and the times."""
+    for record in records:
+        inner = (outer := record.named).pop(key, None)
+        shifts = [as_text(outer[name]).strip("0.") for name in outer if time_role(name) == "offset"]
+        if type(inner) is not list or any(type(item) is not dict for item in inner) or any(shifts):
+            problem = f"{quoted(key)} should list objects, with times from the start of the file."
+            yield RawRow(record.line, (), (), record.problem or problem)
+            continue
+        outer = {n: c for n, c in outer.items() if not time_role(n) and roles_named([n]) != {"id"}}
+        for item in inner:
+            # Whisper and its like number the segments of each recording from 0.
+            cells = outer | {n: c for n, c in item.items() if n != "id" or type(c) is not Number}
+            yield RawRow(record.line, tuple(cells), list(cells.values()))
+
+
+def _line_records(lines: Iterator[Line]) -> Iterator[RawRow]:
+    for number, line in lines:
+        if (line := line.strip()) and not line.startswith(("#", "//", "```")):
+            try:
+                value, end = _decode(line)
+                if end < len(line) and line[end:] != ",":
+                    raise ValueError("more follows the object")
+                yield _record(number, value, line)
+            except (ValueError, RecursionError) as error:
+                yield RawRow(number, (), (), _fault(error))
+
+
+def _record(line: int, value: Any, source: str, /, **inherited: str) -> RawRow:
+    if "\\u" in source and _SURROGATE.search(source):
+        try:
+            as_text([value])
+        except (UnicodeError, RecursionError):
+            return RawRow(line, (), (), "A \\u escape is half of a character. Mend or remove it.")
+    if type(value) is dict:
+        value = {k: v for k, v in inherited.items() if v} | value if inherited else value
+        return RawRow(line, tuple(value), list(value.values()))
+    if type(value) is str:
+        return RawRow(line, ("path",), [value])
+    return RawRow(line, (), (), 'The row should be an object, such as {"path": "a.wav"}.')
+
+
+def _fault(error: Exception) -> str:
+    cause = getattr(error, "msg", str(error)).removesuffix(" at")
+    cause = "it is nested too deeply" if isinstance(error, RecursionError) else cause
+    return f"This is not valid JSON ({cause}). Mend or remove the row."
+
+
+class _Stream:
+    """Walks through arrays and objects of any size, and hands their rows to the json module.
+
+    After a mistake there is no telling where the next row begins, so a mistake ends the reading.
+    """
+
+    def __init__(self, table: Table, blocks: Iterator[str]) -> None:
+        self._table, self._blocks = table, itertools.chain(blocks, "\n")
+        self.chosen, self._limit = chosen_columns(table.options), table.options.limits.line_bytes
+        self._text, self._position, self._line = "", 0, 1
+
+    def values(self) -> Iterator[RawRow]:
+        """The members of an array, or objects that follow one another."""
+        while character := self._peek():
+            for _ in self._members("]") if character == "[" else [""]:
+                yield _record(*self._value())
+
+    def wraps_the_rows(self, text: str) -> bool:
+        """Whether the file is one object with the rows inside, in lists or under their ids."""
+        try:
+            value, end = _decode(text)
+        except (ValueError, RecursionError) as error:  # longer than a block, as no row is
+            return text[0] == "{" and _is_cut(error) and len(text) > 2**15 and text.count("{") > 2
+        is_alone = _GAP.fullmatch(text[end:] + "\n")
+        if type(value) is not dict or not is_alone or names_audio(value.values()):
+            return False
+        objects = [cell.values() for cell in value.values() if type(cell) is dict]
+        if len(objects) == len(value):  # but {"audio": {"path": …}} is one row
+            return not self._is_row(value)
+        lists = (cell for cell in value.values() if type(cell) is list)
+        return any(map(self._is_row, itertools.chain(*objects, *lists)))
+
+    def rows_within(self, split: str, depth: int) -> Iterator[RawRow]:
+        """The rows in the object that begins here. A key such as "train" gives their split."""
+        has_rows, doubtful = False, []
+        for key in self._members("}"):
+            named = key if re.fullmatch(f"({SPLIT_WORDS})([-_].+)?", key, re.I) else split
+            if len(self._text) - self._position < 2**16:
+                self._read_more()
+            if re.match(r"\[\s*+\{", self._text[self._position : self._position + 256]):
+                yield from self._listed(key, named)
+            elif self._peek() != "{":
+                self._value()
+            elif has_rows or depth == _MAX_DEPTH or names_audio([key]) or not self._holds_rows():
+                line, value, source = self._value()
+                role = "path" if names_audio([key]) and not self._is_row(value) else "id"
+                doubtful.append(_record(line, value, source, split=split, **{role: key}))
+                if has_rows := has_rows or role == "path" or self._is_row(value):
+                    yield from doubtful
+                    doubtful.clear()
+            else:
+                yield from self.rows_within(named, depth + 1)
+        if depth == 0 and self._peek():
+            raise self._table.error("more follows the object. Remove it.", self._line)
+
+    def _is_row(self, value: Any) -> bool:
+        cells = value if type(value) is dict else {}
+        return names_audio(cells.values()) or "path" in roles_named(cells, self.chosen)
+
+    def _holds_rows(self) -> bool:
+        try:
+            value = _decode(self._text, self._position)[0]
+        except (ValueError, RecursionError):  # longer than any row
+            return True
+        return not self._is_row(value) and any(type(c) in (dict, list) for c in value.values())
+
+    def _listed(self, key: str, split: str) -> Iterator[RawRow]:
+        values = (self._value() for _ in self._members("]"))
+        if self._is_row((first := next(values))[1]):
+            yield from (_record(*value, split=split) for value in itertools.chain([first], values))
+        else:
+            count = 1 + sum(1 for _ in values)
+            self._table.warn(f"{quoted(key)} names no audio, and is not used (entries: {count:,}).")
+
+    def _members(self, closing: str) -> Iterator[str]:
+        """Stops before each value of the array or object that begins here, and gives its key."""
+        self._peek()
+        self._position += 1
+        while (character := self._peek()) != closing:
+            if not character:
+                raise self._table.error(f"{closing} is missing. Is the file cut off?", self._line)
+            key = as_text(self._value()[1]) if closing == "}" else ""
+            self._peek()
+            yield key
+        self._position += 1
+
+    def _peek(self) -> str:
+        """Move on to the next character that matters."""
+        while gap := _GAP.match(self._text, self._position):
+            self._line, self._position = self._line + gap[0].count("\n"), gap.end()
+            character = self._text[self._position : self._position + 1]
+            if character not in ("", "#", "/", "`") or not self._read_more():
+                break
+        return character
+
+    def _value(self) -> tuple[int, Any, str]:
+        """The next value's line, the value, and its text."""
+        line = self._line
+        try:
+            value, end = _decode(self._text, self._position)
+        except (ValueError, RecursionError) as error:
+            line += self._text.count("\n", self._position, getattr(error, "pos", 0))
+            if not (_is_cut(error) and self._read_more()):
+                raise self._table.error(_fault(error), line) from None
+        else:
+            if len((source := self._text[self._position : end]).encode()) > self._limit:
+                raise too_long(self._table.name, line, self._limit)
+            self._line, self._position = line + source.count("\n"), end
+            return line, value, source
+        return self._value()
+
+    def _read_more(self) -> bool:
+        """At least double what is held, so that a long row is parsed only a few times."""
+        text = self._text[self._position :]
+        if (held := len(text)) > self._limit:
+            raise too_long(self._table.name, self._line, self._limit)
+        for block in self._blocks:
+            if len(text := text + block) > min(2 * held, self._limit):
+                break
+        self._text, self._position = text, 0
+        return len(text) > held

@@ -1,0 +1,147 @@
+"""From a manifest's path cells to files."""
+
+import contextlib
+import itertools
+import os
+import posixpath
+import re
+import urllib.parse
+from collections.abc import Sequence
+
+from soundshard import storage
+from soundshard.core.drops import Drop, reject, rejected
+from soundshard.core.errors import SoundshardError, printable, quoted
+from soundshard.core.row import Row
+from soundshard.core.unicode import nfc
+from soundshard.sources.files import FileFinder
+from soundshard.sources.manifest.table import AUDIO_NAME
+from soundshard.storage import Entry
+
+_AUDIO_FOLDERS = ("clips", "wavs", "audios", "audio")
+_TABLE_FOLDERS = ("meta", "metadata", "manifests", "lists", "annotations", "labels")
+_PLACEHOLDER = re.compile(r"(?:\$?\{|\$)\w*(?:root|dir|folder|path)\}?/", re.I)  # SpeechBrain's
+_ROOTED = ("/", "gs://", "s3://")
+_MOST_FILES_SOUGHT = 1_000_000
+
+
+def clean_path(cell: str) -> str:
+    """One spelling for each path: forward slashes, no `./`, no `~`."""
+    path = cell.replace("\\", "/")
+    if path[0] in "{$" and (root := _PLACEHOLDER.match(path)):
+        path = path[root.end() :] or path
+    if "://" in path and (url := re.match(r"([A-Za-z][\w+.-]+)://(.*)", path, re.DOTALL)):
+        scheme, rest = url[1].lower(), url[2]
+        if scheme == "file":
+            return posixpath.normpath("/" + urllib.parse.unquote(rest).partition("/")[2])
+        if scheme in ("gs", "s3") and re.fullmatch(r"[a-z0-9][\w.-]{1,220}/.{1,1024}", rest, re.A):
+            return f"{scheme}://{rest}"
+        raise reject("bad_row", "Give a local path, gs://bucket/name or s3://bucket/name.")
+    if path[0] == "~" and "\0" not in path:
+        path = os.path.expanduser(path)
+    return posixpath.normpath(path) if "./" in path or "//" in path else path
+
+
+class PathResolver:
+    """All of a manifest's relative paths start from one folder: the one that holds most of them."""
+
+    def __init__(self, manifest: str, audio_root: str | None, finder: FileFinder | None = None):
+        self._finder, self._may_seek = finder or FileFinder(), not finder
+        home = storage.absolute(audio_root) if audio_root else posixpath.dirname(manifest)
+        self._home, self._top = home, self._finder.top
+        self.roots = {home: "--audio-root" if audio_root else "the manifest's folder"}
+        if not audio_root and not self._top:
+            self.roots.setdefault(os.getcwd(), "the working folder")
+        self.roots |= {storage.join(home, name): f"the {name} folder" for name in _AUDIO_FOLDERS}
+        is_aside = not audio_root and posixpath.basename(home).lower() in _TABLE_FOLDERS
+        self._corpus = above = posixpath.dirname(home) if is_aside else home
+        self.roots.setdefault(above, "the folder above")
+        self.roots.setdefault(storage.join(above, "audio"), "the audio folder")
+        self.root = ""
+        self._by_name: dict[str, Entry | None] = {}
+
+    def settle(self, sample: Sequence[str]) -> None:
+        """Choose the root by the first rows' paths."""
+        paths = [path for path in sample if not path.startswith(_ROOTED)]
+        self._choose_root(paths)
+        if not paths or self.root or not self._may_seek or any("/" in path for path in paths):
+            return
+        # Many tables give bare names for files that lie in a folder for each fold or speaker.
+        found: dict[str, Entry | None] = {}
+        with contextlib.suppress(OSError, SoundshardError):  # then they are simply missing
+            for entry in itertools.islice(walk := storage.walk(self._corpus), _MOST_FILES_SOUGHT):
+                if AUDIO_NAME.search(name := nfc(posixpath.basename(entry.path))):
+                    for key in name, name.rpartition(".")[0]:
+                        found[key] = None if key in found else entry
+            known = sum(bool(found.get(nfc(name))) for name in paths)
+            if 2 * known > len(paths) and not next(walk, None):
+                self._by_name, self.root = found, self._corpus
+
+    def find(self, path: str, cell: str = "") -> Entry | None:
+        """Cells lose the spaces around them, though some files' names begin with one."""
+        if not path.startswith(_ROOTED):
+            if not self.root:
+                self._choose_root([path])
+            if self._by_name:
+                return self._by_name.get(nfc(path))
+            if cell[:1] == " " and (entry := self._finder.find(self.absolute(cell.rstrip()))):
+                return entry
+            root = self.root or self._home
+            path = _below(root, path) if path[0] == "." or root == "/" else f"{root}/{path}"
+        return self._finder.find(path) or self._completed(path) or self._finder.find_padded(path)
+
+    def absolute(self, path: str) -> str:
+        return path if path.startswith(_ROOTED) else _below(self.root or self._home, path)
+
+    def relative(self, path: str) -> str:
+        """What a default id is made from, so that it stays when the corpus moves."""
+        if self._top or path.startswith(_ROOTED):
+            return nfc(self.absolute(path)).removeprefix(nfc(self._top or self._home) + "/")
+        return path if path.isascii() else nfc(path)
+
+    def attach(self, row: Row, path: str, entry: Entry | None) -> None:
+        """Give a row the file that was found for a path, or a drop."""
+        if entry:
+            row.path, row.size, row.stamp = entry
+        else:
+            row.path, row.drop = self.absolute(path), self._missing(path)
+
+    def _missing(self, path: str) -> Drop:
+        if nfc(path) in self._by_name:
+            return rejected("missing", f"Several files are called {quoted(path)}. Give its folder.")
+        if re.match("[A-Za-z]:/", path):
+            remedy = "It is on a Windows drive. Make the paths relative, and pass --audio-root."
+        elif path.startswith(_ROOTED):
+            remedy = "Mend the path or remove the row."
+        else:
+            remedy = (
+                f"Mend {quoted(path)}, or name the folder that paths start from with --audio-root. "
+                "If cells say which folder, use them: --column 'path=fold{fold}/{file}'."
+            )
+        return rejected("missing", f"There is no such file. {remedy}")
+
+    def note(self) -> str:
+        """Where relative paths start, once that is known."""
+        where = printable(self.root)
+        if self._by_name:
+            return f"files were found by their names below {where}."
+        return where and f"relative paths start from {self.roots[self.root]}, {where}."
+
+    def _choose_root(self, paths: Sequence[str]) -> None:
+        most = 0
+        for root in self.roots:
+            tried = (_below(root, path) for path in paths if most < len(paths))
+            found = sum(bool(self._finder.find(path) or self._completed(path)) for path in tried)
+            if found > most:
+                self.root, most = root, found
+
+    def _completed(self, path: str) -> Entry | None:
+        suffixes = () if AUDIO_NAME.search(path) else (".wav", ".mp3", ".flac")
+        return next(filter(None, (self._finder.find(path + suffix) for suffix in suffixes)), None)
+
+
+def _below(root: str, path: str) -> str:
+    if path.startswith("../") and storage.is_local(root):  # from a link, .. leads elsewhere
+        return posixpath.normpath(posixpath.join(os.path.realpath(root), path))
+    while path.startswith("../") and root.count("/") > 2:
+        root, path = posixpath.dirname(root), path[3:]
+    return f"{root}/{path}" if root != "/" else root + path

@@ -1,0 +1,250 @@
+"""Lhotse's cuts, its recordings with their supervisions, and Shar."""
+
+import itertools
+import os
+import posixpath
+import re
+from collections.abc import Iterator
+from typing import Any, TypeVar
+
+import msgspec
+
+from soundshard import storage
+from soundshard.core.drops import DropError, reject, rejected
+from soundshard.core.errors import SoundshardError, quoted
+from soundshard.core.row import Row
+from soundshard.core.unicode import nfc
+from soundshard.sources.corpus import Corpus, SourceOptions
+from soundshard.sources.files import FileFinder, reject_invalid_name
+from soundshard.sources.folders.names import is_subset, stem, suffix
+from soundshard.sources.lines import file_name, read_blocks, read_lines
+from soundshard.sources.tools.samples import first_object
+from soundshard.storage import Entry
+
+_CUTS = ("MonoCut", "Cut", "MultiCut", "MixedCut", "PaddingCut")
+_NAME = re.compile(r"(recordings|supervisions|cuts)(?:[_-]([^/]+?))?(\.\d+)?\.jsonl?(\.gz)?$")
+_SLACK = 1e-3  # seconds by which Lhotse lets times disagree
+_PARENTS_TRIED = 4
+_RENDER = "Render it with Lhotse's save_audios, and name the cuts that result."
+
+
+class _AudioSource(msgspec.Struct):
+    type: str
+    channels: list[int]
+    source: Any = ""
+
+
+class _Recording(msgspec.Struct):
+    id: str
+    sources: list[_AudioSource]
+    sampling_rate: int
+    duration: float
+    transforms: list[dict[str, Any]] | None = None
+
+
+class _Supervision(msgspec.Struct):
+    id: str
+    recording_id: str
+    start: float
+    duration: float
+    channel: int | list[int] = 0
+    text: str | None = None
+    speaker: str | int | None = None
+    language: str | None = None
+    gender: str | None = None
+    custom: dict[str, Any] | None = None
+
+
+class _Cut(msgspec.Struct):
+    id: str
+    type: str
+    start: float = 0
+    duration: float = 0
+    channel: int | list[int] = 0
+    supervisions: list[_Supervision] = []
+    recording: _Recording | None = None
+    custom: dict[str, Any] | None = None
+
+
+_Item = TypeVar("_Item", _Recording, _Supervision, _Cut)
+
+
+def open_files(files: list[Entry], is_named: bool, options: SourceOptions) -> Iterator[Corpus]:
+    """Cuts are made from supervisions, and those lie in recordings, so the first kind is taken."""
+    paths = [file.path for file in files if is_named or _NAME.search(file.path)]
+    kinds = {path: _kind(path) for path in paths}
+    for kind in ("cuts", "supervisions", "recordings"):
+        if chosen := [path for path in paths if kinds[path] == kind]:
+            finder = FileFinder()
+            for path in chosen:
+                yield Corpus(kind="lhotse", rows=_Manifest(path, options, finder).rows(kind))
+            return
+
+
+def _kind(path: str) -> str | None:
+    first = first_object(path)
+    if first.get("type") in _CUTS:
+        return "cuts"
+    if {"sources", "sampling_rate"} <= first.keys():
+        return "recordings"
+    if {"recording_id", "start", "duration"} <= first.keys() and _twin(path, "recordings"):
+        return "supervisions"
+    return None
+
+
+def _twin(path: str, kind: str) -> str | None:
+    """The other file of a pair of recordings and supervisions."""
+    folder, name = posixpath.split(path)
+    twin = storage.join(folder, re.sub("recordings|supervisions", kind, name))
+    return twin if twin != path and storage.stat(twin) else None
+
+
+class _Manifest:
+    def __init__(self, path: str, options: SourceOptions, finder: FileFinder) -> None:
+        self._path, self._options, self._finder = path, options, finder
+        home = posixpath.dirname(path)
+        parents = itertools.accumulate(
+            range(_PARENTS_TRIED), lambda folder, _: posixpath.dirname(folder), initial=home
+        )
+        usual = [os.getcwd(), *(folder for folder in parents if ":" not in folder[-2:])]
+        self._roots = [options.audio_root] if options.audio_root else usual
+        self._shar: dict[str, Entry] | None = None
+        named = _NAME.search(path)
+        names = (named and named[2], posixpath.basename(home))
+        self._split = next((n for n in names if n and is_subset(n.replace("_", "-"))), "")
+
+    def rows(self, kind: str) -> Iterator[Row]:
+        for origin, cut in self._cuts(kind):
+            row = Row(origin, self._path, origin, self._split)
+            if isinstance(cut, str):
+                row.drop = rejected("bad_row", cut)
+            else:
+                try:
+                    self._describe(row, cut)
+                    self._find_audio(row, cut)
+                except DropError as error:
+                    row.drop = error.drop
+            yield reject_invalid_name(row)
+
+    def _cuts(self, kind: str) -> Iterator[tuple[str, _Cut | str]]:
+        """Each with its origin. Text stands for one that cannot be read."""
+        path = self._path
+        if kind == "cuts":
+            yield from self._items(path, _Cut)
+            return
+        supervisions = path if kind == "supervisions" else _twin(path, "supervisions")
+        recordings = {}
+        for origin, whole in self._items(_twin(path, "recordings") or path, _Recording):
+            if isinstance(whole, str):
+                yield origin, whole
+            elif supervisions:
+                recordings[whole.id] = whole
+            else:
+                channels = [channel for source in whole.sources for channel in source.channels]
+                yield origin, _Cut(whole.id, "MonoCut", 0, whole.duration, channels, [], whole)
+        for origin, part in self._items(supervisions, _Supervision) if supervisions else ():
+            if isinstance(part, str):
+                yield origin, part
+            else:
+                inner = [msgspec.structs.replace(part, start=0)]
+                place = part.start, part.duration, part.channel
+                recording = recordings.get(part.recording_id)
+                yield origin, _Cut(part.id, "MonoCut", *place, inner, recording)
+
+    def _items(self, path: str, kind: type[_Item]) -> Iterator[tuple[str, _Item | str]]:
+        texts: Iterator[tuple[int, Any]] = read_lines(path, self._options)
+        if next(read_blocks(path), b"").lstrip().startswith(b"["):
+            try:
+                array = msgspec.json.decode(b"".join(read_blocks(path)), type=list[msgspec.Raw])
+            except (msgspec.DecodeError, RecursionError) as error:
+                raise SoundshardError(f"{file_name(path)}: {error}. Write it again.") from None
+            texts = enumerate(map(bytes, array), 1)
+        decode = msgspec.json.Decoder(kind).decode
+        for number, text in texts:
+            if text.strip():
+                try:
+                    yield f"{file_name(path)}:{number}", decode(text)
+                except (msgspec.DecodeError, RecursionError) as error:
+                    yield f"{file_name(path)}:{number}", f"{error}. Mend or remove the line."
+
+    def _describe(self, row: Row, cut: _Cut) -> None:
+        parts = sorted(cut.supervisions, key=lambda part: part.start)
+        described = [{**(p.custom or {}), **msgspec.structs.asdict(p)} for p in parts]
+        shared = {**(cut.custom or {}), "id": cut.id}
+
+        def values(name: str) -> list[str]:
+            cells = [shared[name]] if name in shared else [part.get(name) for part in described]
+            flat = (item for cell in cells for item in (cell if isinstance(cell, list) else [cell]))
+            return [text for item in flat if item is not None and (text := nfc(str(item).strip()))]
+
+        def role(name: str) -> list[str]:
+            return values(self._options.columns.get(name, name))
+
+        speakers = set(role("speaker"))
+        row.id = next(iter(role("id")), cut.id)
+        row.text = " ".join(role("text")) or None
+        row.speaker = speakers.pop() if len(speakers) == 1 else None
+        row.labels = tuple(dict.fromkeys(role("label")))
+        wanted = self._options.wanted_columns
+        row.columns = {name: " ".join(dict.fromkeys(values(name))) for name in wanted} or None
+        for part in parts:
+            is_inside = -_SLACK <= part.start <= cut.duration - part.duration + _SLACK
+            if row.text and part.text and not is_inside:
+                raise reject(
+                    "unsupported",
+                    f"The supervision {quoted(part.id)} runs out of the cut, so its text would be "
+                    "untrue. Make the cuts with keep_excessive_supervisions=False.",
+                )
+
+    def _find_audio(self, row: Row, cut: _Cut) -> None:
+        if cut.type in ("MixedCut", "PaddingCut"):
+            raise reject("unsupported", f"A {cut.type} needs mixing or padding. {_RENDER}")
+        recording = cut.recording
+        if recording is None:
+            raise reject("missing", "Its recording is not in the manifests. Add it.")
+        # The recipe decides the sample rate anyway.
+        if effects := {str(t.get("name")) for t in recording.transforms or ()} - {"Resample"}:
+            raise reject("unsupported", f"It asks for {quoted(min(effects))}. {_RENDER}")
+        channels = cut.channel if isinstance(cut.channel, list) else [cut.channel]
+        source = next((s for s in recording.sources if set(channels) <= set(s.channels)), None)
+        if source is None or (len(channels) != 1 and channels != source.channels):
+            raise reject("unsupported", f"Its channels are not one or all of a file's. {_RENDER}")
+        if len(channels) < len(source.channels):
+            row.channel = source.channels.index(channels[0])
+        if cut.start or abs(cut.duration - recording.duration) * recording.sampling_rate > 0.5:
+            row.offset, row.duration = cut.start, cut.duration
+        row.path, row.size, row.stamp = self._file(source, cut.id, row)
+
+    def _file(self, source: _AudioSource, cut: str, row: Row) -> Entry:
+        if source.type == "shar":
+            return self._in_shar(cut)
+        path = str(source.source)
+        if source.type == "command":
+            raise reject(
+                "unsupported", f"Its audio comes from a command, which is not run. {_RENDER}"
+            )
+        if source.type != "file" and not path.startswith(("gs://", "s3://")):
+            raise reject(
+                "unsupported", f"Its audio is of the type {quoted(source.type)}. {_RENDER}"
+            )
+        for root in self._roots:
+            row.path = path if "://" in path else storage.join(root, path.removeprefix("./"))
+            if entry := self._finder.find(row.path):
+                self._roots = [root] if row.path != path else self._roots
+                return entry
+        raise reject(
+            "missing",
+            f"There is no such file. Mend {quoted(path)}, or, if it is relative, name the folder "
+            "that it starts from with --audio-root.",
+        )
+
+    def _in_shar(self, cut: str) -> Entry:
+        folder, name = posixpath.split(self._path)
+        tar = storage.join(folder, re.sub(r"cuts(\.\d+)\.jsonl.*", r"recording\1.tar", name))
+        if self._shar is None:
+            members = storage.walk(tar, hidden=True)
+            audio = (m for m in members if m.size and suffix(m.path) != ".json")
+            self._shar = {stem(entry.path[len(tar) + 1 :]): entry for entry in audio}
+        if cut not in self._shar:
+            raise reject("missing", f"{file_name(tar)} is not there, or has no audio for this cut.")
+        return self._shar[cut]

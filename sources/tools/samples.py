@@ -1,0 +1,82 @@
+"""What the readers of other tools' datasets share."""
+
+import itertools
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+from soundshard.core.drops import Drop
+from soundshard.core.row import Row
+from soundshard.core.unicode import nfc
+from soundshard.sources.corpus import Corpus, SourceOptions
+from soundshard.sources.files import reject_invalid_name
+from soundshard.sources.lines import read_blocks
+from soundshard.sources.manifest.paths import PathResolver
+from soundshard.sources.manifest.rows import RowMaker
+from soundshard.sources.manifest.table import RawRow, Table, as_cell
+
+# Beside audio that is cut already, times and channels speak of the recording that it came from.
+ALREADY_CUT = dict.fromkeys(("offset", "duration", "end", "channel"), "")
+
+_JSON = re.compile(r"\.jsonl?(\.gz)?$", re.I)
+_BLOCKS_OF_A_FIRST_OBJECT = 8
+
+
+class Sample(NamedTuple):
+    path: str
+    id: str  # unless a field gives one
+    origin: str
+    fields: Mapping[str, Any]
+    split: str = ""  # likewise
+    drop: Drop | None = None
+
+
+def open_samples(
+    name: str, samples: Iterable[Sample], options: SourceOptions, roles: Mapping[str, str]
+) -> Corpus:
+    """Read the samples' fields as the columns of a manifest, with all of a manifest's rules."""
+    options = options.with_columns({**roles, **options.columns, "path": "path"})
+
+    def rows() -> Iterator[Row]:
+        if not table.sample():
+            return
+        # Every path is absolute and lies outside this folder, so it is its row's default id.
+        maker = RowMaker(table, PathResolver(f"samples/{name}", None))
+        for row, sample in zip(maker.rows(), originals, strict=True):
+            _, path, time = row.id.partition(nfc(sample.path))
+            if path or row.id == row.origin:
+                row.id = nfc(sample.id) + time
+            row.origin, row.split = sample.origin, row.split or sample.split
+            row.drop = sample.drop or row.drop
+            row.path = row.path if row.size else sample.path
+            yield reject_invalid_name(row)
+
+    originals, copies = itertools.tee(samples)
+    records = itertools.starmap(_record, enumerate(copies, 1))
+    table = Table(kind="samples", name=name, options=options, records=records, rows=rows())
+    return table
+
+
+def _record(number: int, sample: Sample) -> RawRow:
+    cells = {name: as_cell(value) for name, value in sample.fields.items() if _is_flat(value)}
+    cells["path"] = sample.path
+    return RawRow(number, tuple(cells), list(cells.values()))
+
+
+def _is_flat(value: Any) -> bool:
+    values = value if isinstance(value, list) else [value]
+    return not any(isinstance(item, dict | list | bytes) for item in values)
+
+
+def first_object(path: str) -> dict[str, Any]:
+    """Of a file that is named like JSON, whether that holds lines or an array. Else nothing."""
+    if not _JSON.search(path):
+        return {}
+    head = b"".join(itertools.islice(read_blocks(path), _BLOCKS_OF_A_FIRST_OBJECT))
+    try:
+        text = head.decode(errors="replace").lstrip("\ufeff[ \t\r\n")
+        found, _ = json.JSONDecoder().raw_decode(text)
+    except (ValueError, RecursionError):
+        return {}
+    return found if isinstance(found, dict) else {}

@@ -1,1 +1,0 @@
-from tests.stores.emulators import *  # noqa: F403

@@ -1,0 +1,264 @@
+"""Whole builds, submitted to the stand-in and run from what was staged."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from unittest.mock import Mock
+
+import pytest
+
+from soundshard import storage
+from soundshard.pipeline import SoundshardError, UsageError, build, read, verify
+from soundshard.pipeline.runners.dataflow import service as client
+from soundshard.pipeline.runners.dataflow.service import RemoteJob
+from tests.conftest import PROJECT
+from tests.docs.pages import follow, section
+from tests.pipeline.runners.dataflow.worker import staged_graph, work
+from tests.storage.corpus import add_clips, description, published_audio, write_manifest
+
+LONG_ENOUGH = 120  # only so that a broken test ends
+
+
+@pytest.fixture
+def clips(gcs_bucket):
+    clips = add_clips(gcs_bucket / "corpus", range(10))
+    write_manifest(gcs_bucket / "corpus", clips)
+    return clips
+
+
+@pytest.fixture
+def submit(gcs_bucket, flags, clips, monkeypatch):
+    monkeypatch.setattr(client, "_LONGEST_POLL_SECONDS", 0.5)
+
+    def run(*more, source=gcs_bucket / "corpus/clips.csv", **settings):
+        place = {"runner": "dataflow", "bucket": gcs_bucket.url, "beam_flags": [*flags, *more]}
+        return build(source, gcs_bucket / "Été_out", num_shards=2, **place, **settings)
+
+    return run
+
+
+@pytest.fixture
+def script(tmp_path):
+    """run_dataflow.sh in a checkout whose installer does nothing, and whose command is ours."""
+    checkout, venv = tmp_path / "check out", tmp_path / "check out/.venv"
+    shutil.copytree(PROJECT / "deploy", checkout / "deploy")
+    shutil.copy(PROJECT / "run_dataflow.sh", checkout)
+    for name in ("pyproject.toml", "constraints.txt"):
+        (checkout / name).touch()
+    (venv / "bin").mkdir(parents=True)
+    for name in ("uv", "python"):
+        (venv / "bin" / name).symlink_to(shutil.which("true"))
+    (venv / "bin/soundshard").symlink_to(Path(sys.executable).with_name("soundshard"))
+    started = []
+
+    def start(*arguments):
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        environment = os.environ | {"SOUNDSHARD_VENV": str(venv)}
+        command = [checkout / "run_dataflow.sh", *arguments]
+        started.append(subprocess.Popen(command, cwd=tmp_path, env=environment, **pipes))
+        return started[-1]
+
+    yield start
+    for process in started:
+        process.kill()
+        process.communicate()
+
+
+def said(process, words):
+    """Read what the process says, up to the line that has these words."""
+    lines = []
+    for line in process.stderr:
+        lines.append(line)
+        if words in line:
+            return line
+    pytest.fail("".join(lines))
+
+
+def test_a_job_outlives_its_submitter_and_the_same_command_attaches(
+    script, service, flags, gcs_bucket, clips, tmp_path
+):
+    out = gcs_bucket / "out"
+    command = [gcs_bucket / "corpus/clips.csv", "-o", out, "--bucket", gcs_bucket.url, *flags]
+    first = script(*command, "--num-shards=3", "--json")
+    link = said(first, "Submitted").split()[-1]
+    assert link.endswith(f"/jobs/europe-west4/{service.only_job['id']}?project=my-project")
+    first.kill()
+    first.wait()
+
+    with pytest.raises(SoundshardError, match=f"being built by.*{service.only_job['id']}"):
+        build(gcs_bucket / "corpus", out)
+    second = script(*command, "--num-shards=3", "--json")
+    assert link in said(second, "Attached")
+
+    worker = work(service.only_job, tmp_path / "worker")
+    assert worker.returncode == 0, worker.stderr
+    assert worker.stdout.startswith(str(tmp_path / "worker/site"))
+    service.end(service.only_job, "DONE")
+    summary = json.loads(second.communicate(timeout=LONG_ENOUGH)[0])
+    assert (second.returncode, summary["status"], summary["counts"]["kept"]) == (0, "published", 10)
+    assert published_audio(out) == clips
+    assert verify(out).shards == 3
+
+
+def test_an_interrupted_submitter_leaves_the_job_and_says_how_to_stop_it(
+    submit, service, capsys, monkeypatch
+):
+    monkeypatch.setattr(RemoteJob, "wait", Mock(side_effect=KeyboardInterrupt))
+    with pytest.raises(KeyboardInterrupt):
+        submit()
+    assert f"gcloud dataflow jobs cancel {service.only_job['id']}" in capsys.readouterr().err
+    with pytest.raises(SoundshardError, match="being built by"):
+        submit(seed=1)
+
+
+def launch(flags, gcs_bucket, job_id):
+    """Run the Flex Template's launcher as the service does, and return the job that it leaves."""
+    parameters = {
+        "sources": f"'train={gcs_bucket / 'corpus/clips.csv'}'",
+        "output": gcs_bucket / "out",
+        "recipe": "waveform",
+        "build_flags": "--seed 7 --num-shards 2 --network ours",
+    }
+    definition = json.loads((PROJECT / "deploy/flex_template/metadata.json").read_text())
+    assert [parameter["name"] for parameter in definition["parameters"]] == list(parameters)
+    from_the_service = {
+        "runner": "DataflowRunner",
+        "job_name": "nightly",
+        "template_location": gcs_bucket / f"staging/template_launches/{job_id}/job_object",
+        "temp_location": gcs_bucket / "tmp",
+        "staging_location": gcs_bucket / "staging",
+        "service_account_email": "worker@my-project.iam.gserviceaccount.com",
+        "labels": '{"goog-dataflow-provided-template-type": "flex"}',
+    }
+    arguments = [f"--{name}={value}" for name, value in (parameters | from_the_service).items()]
+    launcher = PROJECT / "deploy/flex_template/launcher.py"
+    subprocess.run([sys.executable, launcher, *arguments, *flags], check=True)
+    return json.loads(storage.read(from_the_service["template_location"]))
+
+
+def test_a_flex_template_publishes_with_no_submitter(service, flags, gcs_bucket, clips, tmp_path):
+    queued = service.add({"name": "nightly"}, "QUEUED")
+    job = launch(flags, gcs_bucket, queued["id"])
+    assert service.only_job is queued
+    with pytest.raises(SoundshardError, match=f"being built by.*{queued['id']}"):
+        build(gcs_bucket / "corpus", gcs_bucket / "out")
+    worker = work(job, tmp_path / "worker")
+    assert worker.returncode == 0, worker.stderr
+    assert published_audio(gcs_bucket / "out") == clips
+    assert not list(storage.walk(gcs_bucket / "out/.soundshard", hidden=True))
+
+
+def test_a_launch_with_nothing_to_do_leaves_the_service_an_empty_job(flags, gcs_bucket, clips):
+    build({"train": gcs_bucket / "corpus/clips.csv"}, gcs_bucket / "out", seed=7, num_shards=2)
+    job = launch(flags, gcs_bucket, "id")
+    assert b"NothingChanged" in staged_graph(job)
+    assert job["environment"]["workerPools"][0]["network"] == "ours"
+    assert description(gcs_bucket / "out")["counts"]["reused"] == 10
+
+
+def test_a_refusal_on_a_worker_reaches_the_user_and_frees_the_output(
+    submit, service, gcs_bucket, clips, tmp_path
+):
+    storage.write(gcs_bucket / "corpus/cat/000.wav", b"not audio at all")
+    with ThreadPoolExecutor(1) as background:
+        submitter = background.submit(submit)
+        assert service.polled.wait(LONG_ENOUGH)
+        try:
+            complaint = work(service.only_job, tmp_path / "worker").stderr
+        finally:
+            service.end(service.only_job, "FAILED", complaint, "Workflow failed.")
+    with pytest.raises(SoundshardError, match=r"^Not published: 1 of 10 rows"):
+        submitter.result()
+    assert (
+        build(gcs_bucket / "corpus/clips.csv", gcs_bucket / "Été_out", max_rejects=1).counts.kept
+        == 9
+    )
+
+
+def sent_job(submit, gcs_bucket, *more, **settings):
+    template = gcs_bucket / "template"
+    assert submit(f"--template_location={template}", *more, **settings).status == "submitted"
+    return json.loads(storage.read(template))
+
+
+def test_a_function_that_workers_lack_reaches_them_as_advised(
+    submit, service, gcs_bucket, tmp_path, monkeypatch
+):
+    module = "def of(samples, rate): return samples[:2].reshape(1, 2) * 0 + 7\n"
+    (tmp_path / "sevens.py").write_text(module)
+    monkeypatch.syspath_prepend(tmp_path)
+    with zipfile.ZipFile(package := tmp_path / "sevens-1-py3-none-any.whl", "w") as wheel:
+        wheel.writestr("sevens.py", module)
+        about = "Metadata-Version: 2.1\nName: sevens\nVersion: 1\n"
+        wheel.writestr("sevens-1.dist-info/METADATA", about)
+        wheel.writestr("sevens-1.dist-info/WHEEL", "Wheel-Version: 1.0\n")
+        wheel.writestr("sevens-1.dist-info/RECORD", "")
+    recipe = {"features": {"kind": "custom", "function": "sevens:of"}}
+
+    def run_job(*_):
+        (job,) = service.active()
+        worker = work(job, tmp_path / job["id"])
+        service.end(job, "FAILED" if worker.returncode else "DONE")
+        if worker.returncode:
+            raise SoundshardError(worker.stderr)
+
+    monkeypatch.setattr(RemoteJob, "wait", run_job)
+    with pytest.raises(SoundshardError, match="--extra_package"):
+        submit(recipe=recipe)
+    submit(f"--extra_package={package}", recipe=recipe)
+    records = read(gcs_bucket / "Été_out", "train")
+    assert [record["features"].tolist() for record in records] == [[[7, 7]]] * 10
+
+
+def test_workers_have_defaults_that_flags_overrule(submit, gcs_bucket):
+    def pool(job):
+        (pool,) = job["environment"]["workerPools"]
+        return pool["machineType"], pool["diskSizeGb"], pool["autoscalingSettings"]["maxNumWorkers"]
+
+    job = sent_job(submit, gcs_bucket)
+    assert pool(job) == ("n2-standard-4", 100, 32)
+    assert re.fullmatch(r"soundshard-t-out-\d{8}-\d{6}-\w{8}", job["name"])
+    assert "/dataflow/temp/" in job["environment"]["tempStoragePrefix"]
+    flags = ["--machine_type=c3-standard-8", "--disk_size_gb=40"]
+    assert pool(sent_job(submit, gcs_bucket, *flags, workers=5)) == ("c3-standard-8", 40, 5)
+
+
+def test_a_template_keeps_the_output_for_its_job_until_another_run_wants_it(submit, gcs_bucket):
+    sent_job(submit, gcs_bucket)
+    assert storage.stat(gcs_bucket / "Été_out/.soundshard/claim.json")
+    assert build(gcs_bucket / "corpus/clips.csv", gcs_bucket / "Été_out").status == "published"
+
+
+def test_a_dry_run_submits_nothing(submit, service):
+    assert "Nothing was submitted" in str(submit("--dry_run=true"))
+    assert not service.jobs
+
+
+def test_the_nightly_guides_dry_run_passes(service, flags, gcs_bucket, clips, monkeypatch, capsys):
+    monkeypatch.setenv("BUCKET", gcs_bucket.url.removeprefix("gs://"))
+    follow(section("docs/guides/nightly.md", "On Dataflow"), flags=flags)
+    assert "Nothing was submitted" in capsys.readouterr().out
+    assert not service.jobs
+
+
+def test_local_audio_in_a_remote_manifest_is_refused(submit, service, gcs_bucket, tmp_path):
+    (name,) = add_clips(str(tmp_path), [0])
+    storage.write(gcs_bucket / "local.csv", f"path\n{tmp_path / name}\n".encode())
+    with pytest.raises(UsageError, match=r"000\.wav \(an audio file\) is on this machine"):
+        submit(source=gcs_bucket / "local.csv")
+    assert not service.jobs
+
+
+def test_a_job_that_the_service_refuses_is_an_error_with_its_reason(submit, service):
+    service.refusals = [None, 403]
+    with pytest.raises(SoundshardError, match=r"not submitted to Dataflow: 403.*stand-in refuses"):
+        submit()
+    service.add({"name": "taken"})
+    with pytest.raises(SoundshardError, match="Give another --job_name"):
+        submit("--job_name=taken")

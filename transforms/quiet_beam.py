@@ -1,0 +1,8 @@
+"""Apache Beam, imported without its warnings. Import it from here before any of its modules."""
+
+from soundshard.transforms.quiet import quietly
+
+with quietly():
+    import apache_beam as beam
+
+__all__ = ["beam"]

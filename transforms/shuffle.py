@@ -1,0 +1,77 @@
+"""Put records in a random order. `Reshuffle` would not: it only moves them between workers."""
+
+import os
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from soundshard.transforms.quiet_beam import beam  # isort: skip
+
+import msgspec
+import xxhash
+from apache_beam.pvalue import AsList, AsSingleton, PCollection
+from apache_beam.transforms.window import GlobalWindows
+
+from soundshard.dataset.encoding.encoder import Encoded
+from soundshard.transforms.rows import Spread
+from soundshard.transforms.work import shuffle
+from soundshard.transforms.work.blocks import Block
+from soundshard.transforms.work.job import Job
+
+_BUCKET_BYTES = 2**26
+
+
+class Shuffle(beam.PTransform):
+    """Records, as bytes → the same records in a random order, for a sink.
+
+    With a prepared job the records rest in work files, and what comes out is a task for each shard.
+    """
+
+    def __init__(self, job: Job | None = None) -> None:
+        super().__init__()
+        self._job = job
+
+    def expand(self, records: PCollection) -> PCollection:
+        return self._by_reference(records, self._job) if self._job else self._by_value(records)
+
+    def _by_value(self, records: PCollection) -> PCollection:
+        salt = int.from_bytes(os.urandom(8))
+
+        def in_bucket(record: bytes, total: int) -> tuple[int, tuple[bytes, bytes]]:
+            # As few buckets as fit in memory, since a runner may keep them in the order they came.
+            key = xxhash.xxh3_128_digest(record, salt)
+            return int.from_bytes(key) % (total // _BUCKET_BYTES + 1), (key, record)
+
+        sizes = records | "Measure" >> beam.Map(len).with_input_types(bytes)
+        total = AsSingleton(sizes | "Total" >> beam.CombineGlobally(sum))
+        buckets = records | "Key" >> beam.Map(in_bucket, total) | beam.GroupByKey()
+        sort = beam.FlatMapTuple(lambda _, bucket: [record for _, record in sorted(bucket)])
+        return buckets | "Sort" >> sort.with_output_types(bytes)
+
+    def _by_reference(self, encoded: PCollection, job: Job) -> PCollection:
+        def list_buckets(_: bytes, spilled: list[str]) -> Iterable[bytes]:
+            return map(msgspec.json.encode, shuffle.list_buckets(job, spilled))
+
+        def sort(bucket: bytes) -> Any:
+            return shuffle.sort_bucket(job, msgspec.json.decode(bucket, type=Block))
+
+        def cut(_: bytes, buckets: list[Any]) -> Iterable[Any]:
+            return shuffle.cut_into_shards(job, buckets)
+
+        once = encoded.pipeline | "Once" >> beam.Impulse()
+        spilled = encoded | "Spill" >> beam.ParDo(_SpillFn(job))
+        buckets = once | "List" >> beam.FlatMap(list_buckets, AsList(spilled)) | Spread()
+        return once | "Cut" >> beam.FlatMap(cut, AsList(buckets | "Sort" >> beam.Map(sort)))
+
+
+class _SpillFn(beam.DoFn):
+    def __init__(self, job: Job) -> None:
+        self._job = job
+
+    def start_bundle(self) -> None:
+        self._spill = shuffle.Spill(self._job)
+
+    def process(self, clip: Encoded) -> Iterable[str]:
+        return self._spill.add(clip)
+
+    def finish_bundle(self) -> Iterator[Any]:
+        return map(GlobalWindows.windowed_value, self._spill.close())
