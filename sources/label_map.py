@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from soundshard.configs.document import Node, parse_document
 from soundshard.core.errors import SoundshardError, UsageError, listed, quoted
-from soundshard.core.textfile import decode_blocks
+from soundshard.core.textfile import NO_FLAG, decode_blocks
 from soundshard.sources.lines import Line, file_name, read_blocks
 from soundshard.sources.manifest.cells import NO_DELIMITER, CellReader, split_line, trimmed
 from soundshard.sources.manifest.columns import column_key
@@ -23,14 +23,14 @@ Cells = tuple[str, ...]
 Entry = tuple[str, ...]  # its place, name and id, then its other cells, such as AudioSet's /m/09x0r
 
 
-def read_label_map(path: str, encoding: str | None = None) -> dict[str, int]:
+def read_label_map(path: str, encoding: str | None = NO_FLAG) -> dict[str, int]:
     """Names and their ids, in the order of the ids."""
     return _read(path, encoding)[0]
 
 
-def read_label_aliases(path: str) -> dict[str, str]:
+def read_label_aliases(path: str, encoding: str | None = NO_FLAG) -> dict[str, str]:
     """The labels by what else the map calls them, where that is unambiguous."""
-    label_map, entries = _read(path, None)
+    label_map, entries = _read(path, encoding)
     pairs = [(alias, label_name(entry[1])) for entry in entries for alias in set(entry[3:])]
     counts = Counter(alias for alias, _ in pairs)
     return {a: name for a, name in pairs if counts[a] == 1 and a not in label_map and not _ID(a)}

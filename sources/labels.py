@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Callable, Collection, Iterable, Mapping
 
+from soundshard.core.textfile import NO_FLAG
 from soundshard.core.unicode import nfc
 from soundshard.sources.corpus import SourceOptions
 from soundshard.sources.label_map import read_label_aliases, read_label_map
@@ -48,8 +49,10 @@ def derive_label_map(names: Iterable[str], published: Mapping[str, int] | None) 
     return kept | {name: i for i, name in enumerate(new, max(kept.values(), default=-1) + 1)}
 
 
-def read_id_list(path: str) -> set[str]:
-    return {nfc(line.strip()) for _, line in read_lines(path, SourceOptions())} - {""}
+def read_id_list(path: str, encoding: str | None = NO_FLAG) -> set[str]:
+    """The lines of a file such as that of --exclude, without the blank ones."""
+    lines = read_lines(path, SourceOptions(encoding=encoding))
+    return {nfc(line.strip()) for _, line in lines} - {""}
 
 
 def _pieces(text: str, separator: str) -> tuple[str, ...]:

@@ -18,16 +18,21 @@ def test_only_line_endings_end_lines(tmp_path):
     assert lines == [(1, "a"), (2, ""), (3, "b\u2028c\x0cd"), (4, "e")]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
+@pytest.mark.parametrize(
+    ("encoding", "named"), [("utf-8", None), ("utf-16", None), ("cp1252", "cp1252")]
+)
 @pytest.mark.parametrize("shift", range(4))
-def test_a_block_may_end_inside_a_character_or_a_line_ending(tmp_path, encoding, shift):
+def test_a_block_may_end_inside_a_character_or_a_line_ending(tmp_path, encoding, named, shift):
     long = "x" * (2**18 - 4 + shift)
-    lines = lines_of(tmp_path, f"{long}é\r\nend".encode(encoding))
+    lines = lines_of(tmp_path, f"{long}é\r\nend".encode(encoding), encoding=named)
     assert lines == [(1, f"{long}é"), (2, "end")]
 
 
 def test_windows_1252_may_first_show_far_into_a_file(tmp_path):
-    assert lines_of(tmp_path, b"plain\n" * 200_000 + b"caf\xe9")[-1] == (200_001, "café")
+    content = b"plain\n" * 200_000 + b"caf\xe9"
+    with pytest.raises(SoundshardError, match=r'(?s)f\.txt:200001: .*"café" with cp1252'):
+        lines_of(tmp_path, content)
+    assert lines_of(tmp_path, content, encoding="cp1252")[-1] == (200_001, "café")
 
 
 def test_a_file_that_changes_encoding_is_refused_at_that_line(tmp_path):

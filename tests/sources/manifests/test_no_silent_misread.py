@@ -459,9 +459,11 @@ def test_a_name_that_begins_with_a_space_is_found_and_wins_over_its_twin(here):
         (["Kapı sabah açıldı.", "Yağmur akşam başladı."], "cp1254"),  # noqa: RUF001
     ],
 )
-def test_a_little_text_in_another_code_page_is_read(here, texts, encoding):
+def test_a_little_text_in_a_code_page_is_read_once_that_is_named(here, texts, encoding):
     make(here, {"m.csv": "path,text\na.wav,{}\nb.wav,{}\n".format(*texts).encode(encoding)})
-    assert fields(gather("m.csv"), "text") == [(text,) for text in texts]
+    with pytest.raises(SoundshardError, match=rf'(?s){texts[0]}" with {encoding}.*--encoding'):
+        gather("m.csv")
+    assert fields(gather("m.csv", encoding=encoding), "text") == [(text,) for text in texts]
 
 
 def test_short_transcripts_are_judged_together_and_their_code_page_is_named(here):
@@ -480,11 +482,11 @@ def test_short_transcripts_are_judged_together_and_their_code_page_is_named(here
     assert ["Windows-1251" in warning for warning in gathered.warnings] == [True]
 
 
-def test_a_few_transcripts_in_another_code_page_are_read(here):
+def test_a_few_transcripts_in_a_code_page_are_read_once_that_is_named(here):
     texts = ["Kapı sabah açıldı.", "Yağmur akşam başladı."]  # noqa: RUF001
     for number, text in enumerate(texts):
         make(here / "c", {f"{number}.wav": "", f"{number}.txt": text.encode("cp1254")})
-    assert fields(gather("c"), "text") == [(text,) for text in texts]
+    assert fields(gather("c", encoding="cp1254"), "text") == [(text,) for text in texts]
 
 
 def test_an_ogg_file_without_an_end_mark_is_counted_in_a_warning(here):

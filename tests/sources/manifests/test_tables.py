@@ -39,7 +39,7 @@ FORMS = {
     "cr": PLAIN.replace("\n", "\r"),
     "no last newline": PLAIN.rstrip(),
     "gzip": gzip.compress(PLAIN.encode("utf-16")),
-    **{name: PLAIN.encode(name) for name in ("utf-8-sig", "utf-16", "utf-16-be", "cp1252")},
+    **{name: PLAIN.encode(name) for name in ("utf-8-sig", "utf-16", "utf-16-be")},
 }
 
 
