@@ -4,6 +4,7 @@ import msgspec
 import xxhash
 
 from soundshard.core.drops import Drop
+from soundshard.core.stored_audio import StoredAudio
 
 DEFAULT_SPLIT = "train"
 
@@ -30,6 +31,9 @@ class Row(msgspec.Struct, omit_defaults=True, gc=False):
     container: str = ""  # how to read `path`; empty for audio
     member: int | None = None  # the position in a file that holds many utterances
     tokens: tuple[int, ...] | None = None
+
+    # For a record of a soundshard dataset. Its `path` then only names it, and is no file.
+    stored: StoredAudio | None = None
 
     # Set while the job is prepared, never by a source.
     source: str = ""  # the SOURCE that it came from, as an absolute location

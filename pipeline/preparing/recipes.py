@@ -5,6 +5,7 @@ from soundshard.configs.loader import for_split, load_recipe
 from soundshard.configs.recipe import Recipe
 from soundshard.dataset.encoding.recipes import check_recipe
 from soundshard.dataset.naming import check_templates
+from soundshard.pipeline.preparing.dataset_sources import with_dataset_sources
 from soundshard.pipeline.request import Request
 
 
@@ -13,7 +14,8 @@ class Recipes(dict[str, Recipe]):
 
     def __init__(self, request: Request) -> None:
         super().__init__()
-        self.base = load_recipe(request.recipe, request.overrides, storage.read)
+        recipe = load_recipe(request.recipe, request.overrides, storage.read)
+        self.base = with_dataset_sources(request, recipe)
         self._has_step, self._appends = request.step is not None, request.append
         self.variants = [self._checked(for_split(self.base, p)) for p in ("", *self.base.splits)]
 

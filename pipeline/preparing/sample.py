@@ -59,7 +59,7 @@ def _by_length(rows: Iterable[Row], seconds: float) -> dict[str, int]:
 def _seconds(row: Row) -> float:
     if row.container:
         raise UsageError("Precomputed arrays have no length in hours. Give --sample a percentage.")
-    seconds = claimed_seconds(row)
+    seconds = row.stored.seconds if row.stored else claimed_seconds(row)
     if seconds is None:  # as in a browser's recordings
         with contextlib.suppress(DropError):
             audio = decode(row, Audio(sample_rate="native"), Limits())

@@ -110,7 +110,7 @@ class Schedule:
             self.to_decode[row.split] += 1
             verdicts = (one.verdict.reason for one in found if one.verdict)
             self.were_duplicates[row.split] += DUPLICATE in verdicts
-            is_lossless = row.path.lower().endswith(_LOSSLESS)
+            is_lossless = row.stored or row.path.lower().endswith(_LOSSLESS)
             byte_cost = _LOSSLESS_BYTE_COST if is_lossless else _LOSSY_BYTE_COST
             self.cost[row.split] += _ROW_COST + _bytes_read(row) * byte_cost
         return []
@@ -155,9 +155,13 @@ def _of_the_same_bytes(candidates: tuple[Row, list[list[Found]]]) -> list[Found]
     row, sets = candidates
     for found in sets:
         stamp, file_hash = found[0].stamp, found[0].file_hash
-        if stamp == row.place or (file_hash and file_hash == hash_of_file(row.path, row.stamp)):
+        if stamp == row.place or (file_hash and file_hash == _file_hash(row)):
             return found
     return []
+
+
+def _file_hash(row: Row) -> int | None:
+    return row.file_hash if row.stored else hash_of_file(row.path, row.stamp)
 
 
 class _Batcher:
@@ -179,7 +183,10 @@ class _Batcher:
             self._long.append((start, end, size))
             return
         # A worker keeps a recording open from one of its ranges to the next.
-        times = _RANGES_TOGETHER if row.offset is not None and row.path == self._path else 1
+        is_same_recording = row.offset is not None and row.path == self._path
+        # Each batch decompresses its shard from the start, so those batches should be few.
+        is_in_compressed_shard = row.stored is not None and row.stored.compression != "none"
+        times = _RANGES_TOGETHER if is_same_recording or is_in_compressed_shard else 1
         is_full = self._rows >= self._most_rows * times or self._bytes >= _BATCH_BYTES * times
         if is_full or end - self._start > _BATCH_LINE_BYTES:
             self._close()
