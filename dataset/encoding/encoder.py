@@ -12,6 +12,7 @@ import xxhash
 from soundshard.configs.recipe import Recipe
 from soundshard.core.clip import Clip, current_lineage
 from soundshard.core.drops import DropError, reject
+from soundshard.dataset.encoding import fidelity
 from soundshard.dataset.encoding.filters import judge
 from soundshard.dataset.encoding.targets import Targets
 from soundshard.dataset.record import Record
@@ -64,6 +65,7 @@ class Encoder:
         else:
             records = [whole]
             self._check(records)  # first, since what is filtered out may be too large to build
+            self._check_fidelity(clip, whole)
             builders = list(self._layout.build(content))
 
         encoded = Encoded(row.split, row.number, clip.lineage.parts, [], {})
@@ -83,6 +85,18 @@ class Encoder:
 
     def _check(self, records: list[Record]) -> None:
         for drop in filter(None, map(self._judge, records)):
+            raise DropError(drop)
+
+    def _check_fidelity(self, clip: Clip, record: Record) -> None:
+        drop = fidelity.judge_audio(
+            self._recipe,
+            clip.lineage.row,
+            peak=record.peak,
+            clipped=record.clipped,
+            unended=record.unended,
+            has_text=bool(record.characters),
+        ) or fidelity.judge_features(self._recipe, clip.features)
+        if drop:
             raise DropError(drop)
 
     def _describe(self, content: Content, unknown: str) -> Record:

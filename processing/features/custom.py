@@ -14,6 +14,7 @@ from soundshard.configs.features import Custom
 from soundshard.core import drops
 from soundshard.core.clip import Samples
 from soundshard.core.errors import SoundshardError, UsageError, closest, printable
+from soundshard.processing.features.conversion import to_float32
 from soundshard.processing.features.matrices import Floats
 
 
@@ -66,8 +67,7 @@ def extractor(settings: Custom) -> Callable[[Samples, int], Floats]:
             )
         if result.size == 0:
             raise drops.filter_out("too_short", f"{settings.function} gave no values for it.")
-        with np.errstate(over="ignore"):  # reported as a rejected row
-            return np.array(result, np.float32, order="C")
+        return to_float32(result)
 
     return extract
 

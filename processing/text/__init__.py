@@ -7,9 +7,17 @@ from soundshard.configs.text import Text, each_symbol
 from soundshard.core.errors import UsageError
 from soundshard.processing.text import characters, subwords, vocabulary
 from soundshard.processing.text.encoder import Encoder
-from soundshard.processing.text.rules import Rules
+from soundshard.processing.text.rules import Rules, letters_of
 
-__all__ = ["Tokens", "extends", "names_subwords", "normalizer", "tokenizer", "vocabulary_files"]
+__all__ = [
+    "Tokens",
+    "extends",
+    "is_mostly_unknown",
+    "names_subwords",
+    "normalizer",
+    "tokenizer",
+    "vocabulary_files",
+]
 
 
 class Tokens(NamedTuple):
@@ -85,6 +93,16 @@ def tokenizer(settings: Text, files: Mapping[str, bytes]) -> Callable[[str], Tok
         return Tokens(text, [*start, *ids, *end] if start or end else ids, deleted + unknown)
 
     return tokenize
+
+
+def is_mostly_unknown(settings: Text, raw: str, tokens: Tokens) -> bool:
+    """Whether over half of a normalised transcript is letters and digits outside the vocabulary."""
+    half = (len(tokens.text) - tokens.text.count(" ")) / 2
+    if len(tokens.unknown) <= half:
+        return False
+    # `unknown` starts with what the recipe's rules deleted on purpose, which does not count here.
+    _, deleted = Rules(settings).apply(raw)
+    return len(letters_of(tokens.unknown.removeprefix(deleted))) > half
 
 
 def _encoder(settings: Text, files: Mapping[str, bytes]) -> Encoder:
