@@ -1,26 +1,26 @@
-"""YAML and JSON read as a tree of text in which every value knows where it was written.
+"""Read YAML or JSON as a tree of text values, each with its file and line.
 
 No scalar is given a type here. YAML's guesses turn `no` into false and `007` into 7, and leave
 `1e-5` as text; only the key that takes a value knows what it should be.
 """
 
-import itertools
 import json
 import os
 import re
-from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import yaml
+from yaml.composer import Composer
+from yaml.cyaml import CParser
+from yaml.resolver import BaseResolver
 
 from soundshard.core.errors import UsageError, printable, quoted
 
-MAX_DEPTH = 200  # whatever the recipe says: Python's stack is finite
+MAX_DEPTH = 200  # no recipe can raise its limit beyond this, or Python's stack would overflow
 _MAX_ALIASED = 100_000
 _TOO_DEEP = "values are nested deeper than limits.recipe_depth allows."
 _PLAIN_TAG = re.compile(r"tag:yaml.org,2002:(str|int|float|bool|null)")
-_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _INDENT = re.compile(r"^[ \t\xa0]++(?=[^\s#])", re.MULTILINE)
 _JSON_COMMENT = re.compile(r"^([ \t]*)//(?= |$)", re.MULTILINE)
 _PASTED_SPACE = re.compile(r"^([^:\n\"']+:| *-)\xa0", re.MULTILINE)  # from a web page
@@ -28,6 +28,8 @@ _IN_CURLY_QUOTES = re.compile("[\u2018\u201c\u201e].+[\u2019\u201c\u201d]|[\u201
 
 
 class Node(NamedTuple):
+    """A piece of text, a list or a mapping, with the place where the user wrote it."""
+
     value: "str | list[Node] | dict[str, Node]"
     place: str  # "recipe.yaml:12"
     bare: bool = False  # written without quotes, so it may mean null
@@ -45,14 +47,14 @@ class Node(NamedTuple):
         return node.at(*deeper) if node and deeper else node
 
     def updated(self, /, **entries: "Node | None") -> "Node":
-        """With these keys set, or taken out where they are given None."""
+        """A copy with these keys set. A key that is given None is removed."""
         return self._replace(value={k: v for k, v in (self.entries | entries).items() if v})
 
 
 def parse_document(text: str, name: str, max_depth: int, problems: list[str]) -> Node:
-    """Mistakes that leave the rest readable are added to `problems`; the others are raised."""
+    """Parse a file. Mistakes that leave the rest readable go to `problems`; others are raised."""
     try:
-        return _tree(text, lambda line: f"{name}:{line}", max_depth, problems)
+        return _parse_yaml(text, lambda line: f"{name}:{line}", max_depth, problems)
     except yaml.YAMLError as error:
         if "nesting depth" in str(error):  # libyaml reads ahead, and has a limit of its own
             raise UsageError(f"{name}: {_TOO_DEEP}") from None
@@ -63,14 +65,15 @@ def parse_document(text: str, name: str, max_depth: int, problems: list[str]) ->
 
 
 def parse_value(text: str, place: str) -> Node | None:
-    """YAML that was typed on a command line, if that is what the text is."""
+    """Parse a value from the command line. Returns None if it is not valid YAML."""
     try:
-        return _tree(text, lambda _: place, MAX_DEPTH, [])
+        return _parse_yaml(text, lambda _: place, MAX_DEPTH, [])
     except (yaml.YAMLError, UsageError):
         return None
 
 
 def from_python(value: Any, place: str, max_depth: int = MAX_DEPTH) -> Node:
+    """Convert Python values to nodes, so that they are checked in the same way as a file."""
     if isinstance(value, str | os.PathLike):
         if (text := os.fspath(value)).encode(errors="replace").decode() != text:
             raise UsageError(f"{place}: {quoted(text)} is not valid Unicode.")
@@ -86,63 +89,116 @@ def from_python(value: Any, place: str, max_depth: int = MAX_DEPTH) -> Node:
     return Node([from_python(item, place, max_depth - 1) for item in value], place)
 
 
-def _tree(text: str, place_of: Callable[[int], str], max_depth: int, problems: list[str]) -> Node:
-    """Works on the parser's events, because libyaml's own builder overflows the C stack."""
-    blanks = "".join(_INDENT.findall(text))
-    if "\t" not in blanks or not blanks.strip("\t"):  # YAML forbids tabs, but alone they are plain
-        text = _INDENT.sub(lambda indent: indent[0].expandtabs(4).replace("\xa0", " "), text)
-    events = yaml.parse(_PASTED_SPACE.sub(r"\1 ", _JSON_COMMENT.sub(r"\1#", text)), _LOADER)
-    anchors: dict[str, tuple[Node, int]] = {}  # with the count of values in each
-    counts = Counter[str]()
+def _parse_yaml(
+    text: str, place_of: Callable[[int], str], max_depth: int, problems: list[str]
+) -> Node:
+    """`place_of` names a line by its number."""
+    composer = _Composer(_repair_whitespace(text), place_of, max_depth, problems)
+    converter = _Converter(place_of, max_depth, problems)
+    found = None
+    while composer.check_node():
+        root = converter.convert(composer.get_node(), depth=1)
+        if root.is_null:  # an empty document, as before a first ---
+            continue
+        if found is not None:
+            raise UsageError(f"{root.place}: a second document begins here. Remove the ---.")
+        found = root
+    return found or Node({}, place_of(1))
 
-    def build(event: Any, depth: int) -> Node:
-        place, before = place_of(event.start_mark.line + 1), counts.total()
+
+def _repair_whitespace(text: str) -> str:
+    """Accept what people type or paste and YAML forbids: tabs, no-break spaces and // comments."""
+    indents = "".join(_INDENT.findall(text))
+    mixes_tabs_and_spaces = "\t" in indents and bool(indents.strip("\t"))
+    if not mixes_tabs_and_spaces:  # in a mixture, nobody knows how wide a tab was meant to be
+        text = _INDENT.sub(lambda indent: indent[0].expandtabs(4).replace("\xa0", " "), text)
+    text = _JSON_COMMENT.sub(r"\1#", text)
+    return _PASTED_SPACE.sub(r"\1 ", text)
+
+
+class _Composer(Composer, CParser, BaseResolver):  # type: ignore[misc]
+    """PyYAML's tree builder on libyaml's parser, with a limit on nesting and no guessing of types.
+
+    The builder is the one written in Python, because the one in C cannot be given a limit.
+    """
+
+    def __init__(
+        self, text: str, place_of: Callable[[int], str], max_depth: int, problems: list[str]
+    ) -> None:
+        CParser.__init__(self, text)
+        Composer.__init__(self)
+        BaseResolver.__init__(self)
+        self._place_of = place_of
+        self._levels_left = max_depth
+        self._problems = problems
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        event = self.peek_event()  # type: ignore[no-untyped-call]
         if isinstance(event, yaml.AliasEvent):
-            if event.anchor not in anchors:
-                raise UsageError(f"{place}: *{event.anchor} names no anchor. Put it in quotes.")
-            counts["aliased"] += anchors[event.anchor][1]
-            if counts["aliased"] > _MAX_ALIASED:
-                raise UsageError(f"{place}: aliases repeat more than {_MAX_ALIASED:,} values.")
-            return anchors[event.anchor][0]
-        counts["written"] += 1
-        if isinstance(event, yaml.ScalarEvent):
-            node = Node(event.value, place, bare=not event.style)
-            if event.tag and not _PLAIN_TAG.fullmatch(event.tag):
-                problems.append(f"{place}: text that begins with ! needs quotes.")
-            if node.bare and _IN_CURLY_QUOTES.fullmatch(event.value):
-                problems.append(f"{place}: {quoted(event.value)} has curly quotes. Use \" or '.")
-        elif depth > max_depth:
-            raise UsageError(f"{place}: {_TOO_DEEP}")
+            if event.anchor not in self.anchors:
+                problem = f"*{event.anchor} names no anchor. Put it in quotes."
+                raise UsageError(self._at(event, problem))
         else:
-            inside = itertools.takewhile(lambda it: isinstance(it, yaml.NodeEvent), events)
-            items = [build(child, depth + 1) for child in inside]
-            is_list = isinstance(event, yaml.SequenceStartEvent)
-            node = Node(items if is_list else _mapping(items, problems), place)
-        if event.anchor:
-            anchors[event.anchor] = node, counts.total() - before
+            self.anchors.pop(event.anchor, None)  # YAML lets a name be used again; PyYAML does not
+        if isinstance(event, yaml.ScalarEvent):
+            if event.tag and not _PLAIN_TAG.fullmatch(event.tag):
+                self._problems.append(self._at(event, "text that begins with ! needs quotes."))
+            if not event.style and _IN_CURLY_QUOTES.fullmatch(event.value):
+                problem = f"{quoted(event.value)} has curly quotes. Use \" or '."
+                self._problems.append(self._at(event, problem))
+        if isinstance(event, yaml.CollectionStartEvent) and self._levels_left == 0:
+            raise UsageError(self._at(event, _TOO_DEEP))
+        self._levels_left -= 1
+        node = super().compose_node(parent, index)
+        self._levels_left += 1
         return node
 
-    roots = (build(event, 1) for event in events if isinstance(event, yaml.NodeEvent))
-    filled = list(itertools.islice((root for root in roots if not root.is_null), 2))
-    if filled[1:]:
-        raise UsageError(f"{filled[1].place}: a second document begins here. Remove the ---.")
-    return filled[0] if filled else Node({}, place_of(1))
+    def _at(self, event: Any, problem: str) -> str:
+        return f"{self._place_of(event.start_mark.line + 1)}: {problem}"
 
 
-def _mapping(items: list[Node], problems: list[str]) -> dict[str, Node]:
-    entries: dict[str, Node] = {}
-    inherited: dict[str, Node] = {}
-    for (key, place, is_bare), node in zip(items[::2], items[1::2], strict=True):
-        if not isinstance(key, str):
-            problems.append(f"{place}: text that begins with {{ or [ needs quotes.")
-        elif is_bare and key == "<<":
-            for parent in node.value if isinstance(node.value, list) else [node]:
-                inherited = parent.entries | inherited
-        elif first := entries.get(key):
-            problems.append(f"{place}: {quoted(key)} is given twice, first at {first.place}.")
-        else:
-            entries[key] = node._replace(place=place)
-    return inherited | entries
+class _Converter:
+    """Turns PyYAML's nodes into ours. An alias becomes a copy, so their number is limited."""
+
+    def __init__(self, place_of: Callable[[int], str], max_depth: int, problems: list[str]) -> None:
+        self._place_of = place_of
+        self._max_depth = max_depth
+        self._problems = problems
+        self._seen: set[yaml.Node] = set()
+        self._copies = 0
+
+    def convert(self, node: Any, depth: int) -> Node:
+        place = self._place_of(node.start_mark.line + 1)
+        if node in self._seen:
+            self._copies += 1
+            if self._copies > _MAX_ALIASED:
+                raise UsageError(f"{place}: aliases repeat more than {_MAX_ALIASED:,} values.")
+        self._seen.add(node)
+        if isinstance(node, yaml.ScalarNode):
+            return Node(node.value, place, bare=not node.style)
+        if depth > self._max_depth:  # an alias can nest a value deeper, even within itself
+            raise UsageError(f"{place}: {_TOO_DEEP}")
+        if isinstance(node, yaml.SequenceNode):
+            return Node([self.convert(item, depth + 1) for item in node.value], place)
+        return Node(self._entries(node, depth + 1), place)
+
+    def _entries(self, mapping: yaml.MappingNode, depth: int) -> dict[str, Node]:
+        entries: dict[str, Node] = {}
+        inherited: dict[str, Node] = {}
+        for key_node, value_node in mapping.value:
+            key, place, is_bare = self.convert(key_node, depth)
+            node = self.convert(value_node, depth)
+            if not isinstance(key, str):
+                self._problems.append(f"{place}: text that begins with {{ or [ needs quotes.")
+            elif is_bare and key == "<<":  # YAML's merge key
+                for parent in node.value if isinstance(node.value, list) else [node]:
+                    inherited = parent.entries | inherited
+            elif first := entries.get(key):
+                problem = f"{quoted(key)} is given twice, first at {first.place}."
+                self._problems.append(f"{place}: {problem}")
+            else:
+                entries[key] = node._replace(place=place)
+        return inherited | entries
 
 
 def _syntax_problem(error: yaml.YAMLError, text: str, name: str) -> str:

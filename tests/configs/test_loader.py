@@ -186,3 +186,26 @@ def test_bombs_are_refused_in_bounded_memory_and_time(tmp_path):
     assert "aliases repeat more than" in aliases
     assert "limits.recipe_depth" in nesting
     assert "is not a recipe" in endless
+
+
+def test_an_anchor_may_be_named_again_and_an_alias_takes_the_latest(load):
+    recipe = load("labels: {classes: [&x a, *x, &x b, *x]}")
+    assert recipe.labels.classes == ("a", "a", "b", "b")
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("name: a\ndescription: *b", r"r.yaml:2: \*b names no anchor"),
+        ("name: a\nlabels: &a {classes: [*a]}", "r.yaml:2: values are nested deeper"),
+        ("name: a\ndescription: ! b", "r.yaml:2: text that begins with ! needs quotes"),
+    ],
+)
+def test_a_misused_alias_or_tag_is_explained_with_its_line(load, content, message):
+    with pytest.raises(UsageError, match=message):
+        load(content)
+
+
+def test_the_deepest_nesting_that_can_be_allowed_is_refused_without_a_crash(load):
+    with pytest.raises(UsageError, match="nested deeper"):
+        load("name: " + "{a: " * 300 + "}" * 300, "limits.recipe_depth=1000")
