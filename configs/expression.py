@@ -3,7 +3,6 @@
 import ast
 import math
 import operator
-import warnings
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, Literal
 
@@ -143,8 +142,7 @@ def _parse(source: str) -> ast.expr:
     if len(source) > _LONGEST:
         raise ValueError(f"it is over {_LONGEST:,} characters long. List ids with --exclude")
     try:
-        with warnings.catch_warnings(action="ignore"):
-            return ast.parse(" ".join(source.strip().splitlines()), mode="eval").body
+        return ast.parse(" ".join(source.strip().splitlines()), "filter.where", "eval").body
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         at = getattr(error, "offset", None)
         raise ValueError(

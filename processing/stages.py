@@ -12,7 +12,7 @@ from soundshard.core.drops import Drop, DropError, filter_out, reject
 from soundshard.core.row import Row
 from soundshard.processing.arrays import load_arrays
 from soundshard.processing.audio import silence, speech, spool
-from soundshard.processing.audio.decode import decode_unlevelled
+from soundshard.processing.audio.decode import LastRecording, decode_unlevelled
 from soundshard.processing.audio.fit import Fitted, fit, to_samples
 from soundshard.processing.audio.normalize import level
 from soundshard.processing.audio.resample import at_speed
@@ -31,6 +31,7 @@ class Stages:
             speech.check_installed()
         self._extract = extractor(recipe.features) if recipe.features else None
         self._guards_text = stores_text and not recipe.fit.allow_text
+        self._last_recording = LastRecording()
 
     def decode(self, row: Row, data: bytes | None = None) -> Clip:
         """The row's audio, trimmed and levelled."""
@@ -40,7 +41,8 @@ class Stages:
             return clip
 
         settings = self._recipe.audio
-        audio = original = decode_unlevelled(row, settings, self._recipe.limits, data)
+        original = decode_unlevelled(row, settings, self._recipe.limits, data, self._last_recording)
+        audio = original
         rate, start, shortfall = audio.sample_rate, row.offset or 0.0, None
         seconds = len(audio.samples) / rate
         if seconds >= (settings.first_seconds or float("inf")) and self._has_text(row.text):

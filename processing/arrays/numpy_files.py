@@ -2,7 +2,6 @@
 
 import io
 import math
-import warnings
 import zipfile
 from typing import IO, Any
 
@@ -66,18 +65,17 @@ def _read_archive(
 def _read_array(
     file: IO[bytes], size: int, limit: int, what: str, allow_pickle: bool
 ) -> NDArray[Any]:
-    with warnings.catch_warnings(action="ignore"):  # about files from older Pythons and NumPys
-        shape, dtype, start = _read_header(file)
-        if dtype.hasobject:
-            if not allow_pickle:
-                raise pickle_refusal(what)
-            require_within(size, limit)
-            return _without_objects(npy.read_array(file, allow_pickle=True))
-        needed = math.prod(shape) * dtype.itemsize
-        if min(shape, default=0) < 0 or needed > size - start:
-            raise damaged(f"it is too short for the shape {shape} that its header claims")
-        require_within(math.prod(shape) * max(dtype.itemsize, 1), limit)
-        return npy.read_array(file)
+    shape, dtype, start = _read_header(file)
+    if dtype.hasobject:
+        if not allow_pickle:
+            raise pickle_refusal(what)
+        require_within(size, limit)
+        return _without_objects(npy.read_array(file, allow_pickle=True))
+    needed = math.prod(shape) * dtype.itemsize
+    if min(shape, default=0) < 0 or needed > size - start:
+        raise damaged(f"it is too short for the shape {shape} that its header claims")
+    require_within(math.prod(shape) * max(dtype.itemsize, 1), limit)
+    return npy.read_array(file)
 
 
 def _read_header(file: IO[bytes]) -> tuple[tuple[int, ...], np.dtype[Any], int]:

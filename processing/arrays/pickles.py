@@ -3,7 +3,6 @@
 import itertools
 import pickletools
 import threading
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,11 +15,13 @@ from soundshard.core.errors import MissingExtraError
 from soundshard.core.row import Row
 from soundshard.processing.arrays.containers import PICKLES_ALLOWED, pickle_refusal
 from soundshard.processing.arrays.files import damaged, opened, require_within
+from soundshard.processing.features.conversion import to_float32
 
 _HEAD_BYTES = 512
 
 _lock = threading.Lock()
-# One entry. A failure is kept too, or each of a file's 30,000 rows would read it again.
+# The last file that was loaded, by its path and stamp. A damaged file is remembered too, or each of
+# its 30,000 rows would read it again.
 _last_used: dict[tuple[str, str], Sequence[Any] | Drop] = {}
 
 
@@ -38,8 +39,7 @@ def member(row: Row, limits: Limits, data: bytes | None) -> NDArray[np.float32]:
     if features.ndim < 2:
         raise damaged(f"this utterance has the shape {features.shape}, not frames by coefficients")
     require_within(features.size * 4, limits.clip_bytes)
-    with np.errstate(over="ignore"):
-        return features.astype(np.float32, order="C")  # a copy: a later step may change it
+    return to_float32(features)  # a copy, because a later step may change it
 
 
 def count(path: str) -> int:
@@ -76,6 +76,8 @@ def _cached(row: Row, data: bytes | None) -> Sequence[Any]:
             try:
                 _last_used[key] = _load(row.path, data)
             except DropError as error:
+                if error.drop.reason != "corrupt":  # access may be restored with no new stamp
+                    raise
                 _last_used[key] = error.drop
         loaded = _last_used[key]
     if isinstance(loaded, Drop):
@@ -85,7 +87,7 @@ def _cached(row: Row, data: bytes | None) -> Sequence[Any]:
 
 def _load(path: str, data: bytes | None) -> Sequence[Any]:
     joblib = _joblib()
-    with opened(path, data) as file, warnings.catch_warnings(action="ignore"):
+    with opened(path, data) as file:
         loaded = joblib.load(file)
         if not isinstance(loaded, list | np.ndarray):
             raise damaged(f"it holds a {type(loaded).__name__}, not a list of utterances")

@@ -1,5 +1,6 @@
 """A row's audio as the recipe wants it. docs/audio.md gives the rules."""
 
+import contextlib
 import functools
 import importlib.metadata
 import os
@@ -23,33 +24,55 @@ from soundshard.processing.audio.stream import Block, Stream
 _SAMPLE_BYTES = 4
 _LOUDEST = 1e12  # beyond any integer scale, and small enough to square in float32
 
-# Rows that are ranges of one recording mostly come in turn, so each thread leaves the last open.
-_left_open = threading.local()
+
+class LastRecording(threading.local):
+    """Keeps a recording open after one of its ranges, because the next row often has another.
+
+    Each build has its own, and each thread of the build keeps a different recording in it.
+    """
+
+    def __init__(self) -> None:
+        self._streams: dict[tuple[int, str, str], Stream] = {}
+
+    @contextlib.contextmanager
+    def opened(self, row: Row) -> Iterator[Stream]:
+        key = (os.getpid(), row.path, row.stamp)  # a forked process must open the file itself
+        stream = self._streams.get(key)
+        self._streams = {}
+        stream = stream or open_stream(open_source(row, partly=True))
+        yield stream
+        # This line is not reached after a fault, which may leave the stream at any position.
+        self._streams = {key: stream}
 
 
 def decode(
-    row: Row, settings: recipe.Audio, limits: recipe.Limits, data: bytes | None = None
+    row: Row,
+    settings: recipe.Audio,
+    limits: recipe.Limits,
+    data: bytes | None = None,
+    last_recording: LastRecording | None = None,
 ) -> clip.Audio:
     """Decode a row, or raise DropError. `data` is the whole file, if it was fetched ahead."""
-    audio = decode_unlevelled(row, settings, limits, data)
+    audio = decode_unlevelled(row, settings, limits, data, last_recording)
     normalize.level(audio.samples, audio.sample_rate, settings)
     return audio
 
 
 def decode_unlevelled(
-    row: Row, settings: recipe.Audio, limits: recipe.Limits, data: bytes | None = None
+    row: Row,
+    settings: recipe.Audio,
+    limits: recipe.Limits,
+    data: bytes | None = None,
+    last_recording: LastRecording | None = None,
 ) -> clip.Audio:
     """For a caller that trims or cuts the samples first, and then applies `settings.normalize`."""
     if data is not None:
         return _render(open_stream(MemorySource(data)), row, settings, limits)
-    if row.offset is None or not row.stamp:
+    if row.offset is None or not row.stamp or last_recording is None:
         partly = row.offset is not None
         return _render(open_stream(open_source(row, partly)), row, settings, limits)
-    key = (os.getpid(), row.path, row.stamp)
-    stream = vars(_left_open).pop("streams", {}).get(key) or open_stream(open_source(row, True))
-    audio = _render(stream, row, settings, limits)
-    _left_open.streams = {key: stream}  # not after a fault, which may have left it anywhere
-    return audio
+    with last_recording.opened(row) as stream:
+        return _render(stream, row, settings, limits)
 
 
 def claimed_seconds(row: Row) -> float | None:

@@ -1,6 +1,5 @@
 """Find the pauses in a recording, by Silero's voice activity detector."""
 
-import functools
 import importlib
 import itertools
 import threading
@@ -23,6 +22,8 @@ _MARGIN = round(0.25 * _WINDOWS_A_SECOND)  # kept on both sides of speech
 _LONGEST_PAUSE = round(1.0 * _WINDOWS_A_SECOND)  # within a piece
 _PAUSE_SHAPE = np.bartlett(_LONGEST_PAUSE)  # by which the middle of a long pause scores lowest
 
+_per_thread = threading.local()
+
 
 def pieces(samples: Samples, rate: int, longest: int) -> list[tuple[int, int]]:
     """The start and stop of each stretch of speech, none of more than `longest` samples."""
@@ -44,15 +45,16 @@ def check_installed() -> Any:
         raise MissingExtraError("fit.long: speech", "vad") from None
 
 
-@functools.cache
-def _detector(thread: int) -> Any:
-    """It has a state, so threads cannot share one."""
-    return check_installed().SileroVAD(_RATE)
+def _detector() -> Any:
+    """This thread's detector. It has a state, so threads cannot share one."""
+    if not hasattr(_per_thread, "detector"):
+        _per_thread.detector = check_installed().SileroVAD(_RATE)
+    return _per_thread.detector
 
 
 def _windows(samples: Samples, rate: int) -> Iterator[tuple[float, float]]:
     """The probability of speech in each window, and its energy."""
-    detector = _detector(threading.get_ident())
+    detector = _detector()
     detector.reset()
     blocks = (block if block.ndim == 1 else block.mean(axis=1) for block in spool.blocks(samples))
     heard = blocks if rate == _RATE else resample(blocks, rate, _RATE, "soxr")

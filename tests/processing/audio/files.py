@@ -13,7 +13,7 @@ import soundfile
 from soundshard.configs import recipe
 from soundshard.core.drops import DropError
 from soundshard.core.row import Row
-from soundshard.processing.audio.decode import decode
+from soundshard.processing.audio.decode import LastRecording, decode
 
 RATE = 16_000
 
@@ -140,12 +140,15 @@ def example(kind, frames=2 * RATE, channels=2):
     return KINDS[kind](sound(frames, channels))
 
 
+LAST_RECORDING = LastRecording()  # shared between calls, as between the rows of a build
+
+
 def decoded(source, settings=None, limits=None, **fields):
     """Decode bytes or a path, with rate and channels as they are unless `settings` differ."""
     audio = recipe.Audio(**{"channels": "native", "sample_rate": "native", **(settings or {})})
     data = source if isinstance(source, bytes) else None
     row = Row("clip", "/absent" if source is data else str(source), "clips.csv:2", **fields)
-    return decode(row, audio, recipe.Limits(**limits or {}), data)
+    return decode(row, audio, recipe.Limits(**limits or {}), data, LAST_RECORDING)
 
 
 def verdict(source, settings=None, limits=None, **fields):

@@ -1,6 +1,9 @@
 import numpy as np
 import pytest
 
+from soundshard.configs.loader import load_recipe
+from soundshard.core.row import Row
+from soundshard.processing.stages import Stages
 from tests.processing.audio import files
 from tests.processing.audio.files import RATE, by_libsndfile, decoded, example, sound, verdict
 
@@ -90,3 +93,12 @@ def test_rounded_times_are_allowed_for(kind, offset, duration, frames):
 )
 def test_a_range_that_is_not_in_the_file_is_rejected(kind, offset, duration):
     assert verdict(example(kind), offset=offset, duration=duration) == "bad_range"
+
+
+def test_a_recording_that_one_build_left_open_is_not_read_by_another(tmp_path):
+    """Two stores can have different files with one path and stamp."""
+    row = Row("a", str(tmp_path / "a"), "", stamp="1", offset=0.0)
+    for seed in (1, 2):
+        (tmp_path / "a").write_bytes(by_libsndfile(sound(100, seed=seed)))
+        clip = Stages(load_recipe(), stores_text=False).decode(row)
+        assert np.array_equal(clip.samples * 32768, sound(100, seed=seed))
