@@ -7,7 +7,7 @@ from soundshard.configs.text import Text, each_symbol
 from soundshard.core.errors import UsageError
 from soundshard.processing.text import characters, subwords, vocabulary
 from soundshard.processing.text.encoder import Encoder
-from soundshard.processing.text.rules import Rules, letters_of
+from soundshard.processing.text.rules import Rules
 
 __all__ = [
     "Tokens",
@@ -96,13 +96,13 @@ def tokenizer(settings: Text, files: Mapping[str, bytes]) -> Callable[[str], Tok
 
 
 def is_mostly_unknown(settings: Text, raw: str, tokens: Tokens) -> bool:
-    """Whether over half of a normalised transcript is letters and digits outside the vocabulary."""
-    half = (len(tokens.text) - tokens.text.count(" ")) / 2
-    if len(tokens.unknown) <= half:
+    """Whether the vocabulary lacks over three quarters of a transcript's letters and digits."""
+    most = 0.75 * sum(map(str.isalnum, tokens.text))
+    if len(tokens.unknown) <= most:
         return False
     # `unknown` starts with what the recipe's rules deleted on purpose, which does not count here.
     _, deleted = Rules(settings).apply(raw)
-    return len(letters_of(tokens.unknown.removeprefix(deleted))) > half
+    return sum(map(str.isalnum, tokens.unknown.removeprefix(deleted))) > most
 
 
 def _encoder(settings: Text, files: Mapping[str, bytes]) -> Encoder:

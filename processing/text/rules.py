@@ -34,7 +34,7 @@ class Rules:
             if deletes is None:
                 text = step(text)
             elif matches := [match[0] for match in deletes.finditer(text)]:
-                deleted += letters_of("".join(matches))
+                deleted += _letters("".join(matches))
                 text = step(text)
         return nfc(text), deleted  # a rule may have left a letter and its accent apart
 
@@ -45,9 +45,9 @@ def _step(rule: NamedRule | Delete | Replace) -> tuple[Step, re.Pattern[str] | N
     source, by = (rule.delete, "") if isinstance(rule, Delete) else (rule.replace, rule.by)
     pattern = re.compile(source)
     literal = by.replace("\\", "\\\\")
-    return functools.partial(pattern.sub, literal), None if letters_of(by) else pattern
+    return functools.partial(pattern.sub, literal), None if _letters(by) else pattern
 
 
-def letters_of(text: str) -> str:
+def _letters(text: str) -> str:
     """Letters and digits, and the marks with which many scripts write their vowels."""
     return "".join([c for c in text if unicodedata.category(c)[0] in "LNM"])
