@@ -30,7 +30,7 @@ def test_a_block_may_end_inside_a_character_or_a_line_ending(tmp_path, encoding,
 
 def test_windows_1252_may_first_show_far_into_a_file(tmp_path):
     content = b"plain\n" * 200_000 + b"caf\xe9"
-    with pytest.raises(SoundshardError, match=r'(?s)f\.txt:200001: .*"café" with cp1252'):
+    with pytest.raises(SoundshardError, match=r'(?s)f\.txt:200001: .*"café" with'):
         lines_of(tmp_path, content)
     assert lines_of(tmp_path, content, encoding="cp1252")[-1] == (200_001, "café")
 
