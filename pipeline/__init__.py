@@ -15,8 +15,10 @@ if TYPE_CHECKING:
     from soundshard.pipeline.building import build, prepare
     from soundshard.pipeline.graph import WriteDataset
     from soundshard.pipeline.planning import plan
-    from soundshard.transforms.clips import Decode, ExtractFeatures, PadOrTile
-    from soundshard.transforms.rows import ReadCorpus
+    from soundshard.transforms.decode import Decode
+    from soundshard.transforms.extract_features import ExtractFeatures
+    from soundshard.transforms.pad_or_tile import PadOrTile
+    from soundshard.transforms.read_corpus import ReadCorpus
 
 __all__ = [
     "Clip",
@@ -46,8 +48,10 @@ _HOMES = {
     "pipeline.planning": ("plan",),
     "dataset.reading": ("load", "mix", "read"),
     "core.clip": ("Clip",),
-    "transforms.clips": ("Decode", "ExtractFeatures", "PadOrTile"),
-    "transforms.rows": ("ReadCorpus",),
+    "transforms.decode": ("Decode",),
+    "transforms.extract_features": ("ExtractFeatures",),
+    "transforms.pad_or_tile": ("PadOrTile",),
+    "transforms.read_corpus": ("ReadCorpus",),
 }
 
 if not TYPE_CHECKING:  # or a type checker would accept any name

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from types import SimpleNamespace
 
-from soundshard.transforms.quiet import quietly as quietly
+from soundshard.transforms.support.quiet import quietly as quietly
 
 # Beam imports these when they are installed, and carries on when they are not.
 _OPTIONAL = (
@@ -37,12 +37,13 @@ def process_is_ours() -> bool:
 
 def import_beam() -> None:
     """Import Beam: in a process of ours, without connectors. Their libraries stay usable."""
-    if "apache_beam" in sys.modules:
-        return
-    with quietly(), _sparingly() if _process_is_ours else contextlib.nullcontext():
-        import apache_beam.io.gcp.pubsub  # every sink would, with its client
-        import apache_beam.runners.portability.fn_api_runner
-        import apache_beam.runners.worker.sdk_worker_main  # noqa: F401
+    with quietly():  # which also waits for another thread that is importing it
+        if "apache_beam" in sys.modules:
+            return
+        with _sparingly() if _process_is_ours else contextlib.nullcontext():
+            import apache_beam.io.gcp.pubsub  # every sink would, with its client
+            import apache_beam.runners.portability.fn_api_runner
+            import apache_beam.runners.worker.sdk_worker_main  # noqa: F401
 
 
 def spare_pandas() -> None:

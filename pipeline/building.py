@@ -27,7 +27,7 @@ from soundshard.pipeline.request import Request, takes_request_fields
 from soundshard.pipeline.runners import runner_class, runner_name
 from soundshard.pipeline.runners.base import Runner
 from soundshard.pipeline.summary import Summary, summarize
-from soundshard.storage.archives import opened as archives
+from soundshard.storage.archives.opened import open_archives
 from soundshard.transforms.work.job import Job
 
 
@@ -44,11 +44,15 @@ def prepare(request: Request) -> contextlib.AbstractContextManager[Job]:
 
 
 def run_request(request: Request) -> Summary:
+    with storage.for_build(request.storage_settings(), request.encoding):
+        return _run_request(request)
+
+
+def _run_request(request: Request) -> Summary:
     started, console = time.monotonic(), Console(request.quiet)
     runner = runner_class(request.runner)(
         request.beam_flags, workers=request.workers, bucket=request.bucket
     )
-    storage.configure(request.storage_settings())
     runner.check(_locations(request))
     # A rerun often needs no workers at all.
     is_first = not storage.stat(storage.join(request.destination, DATASET))
@@ -73,7 +77,11 @@ def run_request(request: Request) -> Summary:
 
 @contextlib.contextmanager
 def _job_for_user(request: Request) -> Iterator[Job]:
-    with _prepared(request, Console(request.quiet)) as (job, _, _), failures.explained():
+    with (
+        storage.for_build(request.storage_settings(), request.encoding),
+        _prepared(request, Console(request.quiet)) as (job, _, _),
+        failures.explained(),
+    ):
         if job.plan.rows_unseen:
             Console().say(
                 f"Warning: the results of {count(job.plan.rows_unseen, 'row')} are reused, so no "
@@ -95,7 +103,6 @@ class _Prepared(NamedTuple):
 
 @contextlib.contextmanager
 def _prepared(request: Request, console: Console) -> Iterator[_Prepared]:
-    storage.configure(request.storage_settings())
     recipes = Recipes(request)
     beam_import.spare_pandas()
     with (
@@ -109,9 +116,9 @@ def _prepared(request: Request, console: Console) -> Iterator[_Prepared]:
         try:
             survey = prepare_job(request, recipes, job, current, console)
             if job.plan.shards:
-                archives.unpack_pending()
+                open_archives().unpack_pending()
             if not request.keep_splits:
-                archives.delete_listings(_listings(request), but_used=not request.exclude)
+                open_archives().delete_listings(_listings(request), keep_used=not request.exclude)
         except SoundshardError:
             with contextlib.suppress(SoundshardError):
                 storage.delete_tree(job.path())
@@ -171,13 +178,8 @@ def _new_job(request: Request) -> Iterator[Job]:
             status_folder = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="soundshard-"))
         # Listings hold transcripts, of which --exclude must leave nothing behind.
         listings = storage.join(work, run, "archives") if request.exclude else _listings(request)
-        settings = request.storage_settings() | {
-            storage.LISTINGS: listings,
-            storage.UNPACKED: storage.join(work, run, "unpacked"),
-        }
-        storage.configure(settings)
-        cleanup.callback(storage.configure, request.storage_settings())
-        yield Job(run, out, work, status_folder, settings)
+        storage.current().keep_archives_in(listings, storage.join(work, run, "unpacked"))
+        yield Job(run, out, work, status_folder, storage.current())
 
 
 def _listings(request: Request) -> str:

@@ -2,20 +2,21 @@
 
 from typing import Any
 
-from soundshard.transforms.own_step import as_transform
-
-from soundshard.transforms.quiet_beam import beam  # isort: skip
+from soundshard.transforms.support.quiet_beam import beam  # isort: skip
 
 from apache_beam.pvalue import AsList, PCollection
 
 from soundshard.core.errors import UsageError
 from soundshard.pipeline.publishing.publish import publish
-from soundshard.transforms.beam_io import write_to_tfrecord
-from soundshard.transforms.clips import Decode, Encode, ExtractFeatures, PadOrTile
-from soundshard.transforms.own_step import in_rows, looks_across_rows
-from soundshard.transforms.rows import ReadCorpus
+from soundshard.transforms.decode import Decode
+from soundshard.transforms.encode import Encode
+from soundshard.transforms.extract_features import ExtractFeatures
+from soundshard.transforms.own_step import as_transform, group_by_row, looks_across_rows
+from soundshard.transforms.pad_or_tile import PadOrTile
+from soundshard.transforms.read_corpus import ReadCorpus
 from soundshard.transforms.shuffle import Shuffle
 from soundshard.transforms.work.job import Job
+from soundshard.transforms.write_shards import write_shards
 
 
 def add_graph(pipeline: beam.Pipeline, job: Job, step: Any = None) -> None:
@@ -39,10 +40,10 @@ class WriteDataset(beam.PTransform):
                 "Your step looks across rows, but the rows that are reused would not reach it. "
                 "Leave step_version out, or pass rebuild=True."
             )
-        shards = in_rows(clips) | Encode(job) | Shuffle(job) | write_to_tfrecord(job)
+        shards = group_by_row(clips) | Encode(job) | Shuffle(job) | write_shards(job)
         once = clips.pipeline | "Once" >> beam.Impulse()
         return once | "Publish" >> beam.Map(_publish_after, AsList(shards), job)
 
 
 def _publish_after(_: bytes, shards: list[str], job: Job) -> None:
-    publish(job)
+    job.files.call(publish, job)

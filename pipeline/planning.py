@@ -101,7 +101,11 @@ def plan(request: Request) -> Forecast:
 
 
 def forecast(request: Request) -> Forecast:
-    storage.configure(request.storage_settings())
+    with storage.for_build(request.storage_settings(), request.encoding):
+        return _forecast(request)
+
+
+def _forecast(request: Request) -> Forecast:
     earlier = earlier_datasets(request, published_in(request.destination))
     base = earlier[-1] if earlier else None
     survey = Survey(request, Recipes(request), base, "plan", Console(request.quiet))

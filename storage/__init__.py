@@ -1,132 +1,93 @@
-"""Files by path or URL, wherever they are. `base.Store` says what each call promises.
+"""Files by path or URL: on a local disk, on Cloud Storage, on S3, or inside an archive.
+
+The functions here work for the current `Storage`, which holds one build's settings and clients.
+`base.Store` says what each of them promises. The package has three layers, and each imports only
+from those below it:
+
+    this module, `intact`      what the rest of soundshard calls
+    `archives`                 an archive as a read-only folder
+    `context` and the stores   `Storage`, with `local`, `gcs` and `s3`
 
 Beam's FileSystems would not do: it builds a client for every open, publishes a partial object
 when a write fails, and has no conditional write.
-
-An archive is a folder too, for reading: see `archives`.
 """
 
 import contextlib
-import errno
-import functools
-import importlib
-import os
-import posixpath
 import shutil
-import sys
-import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, BinaryIO, TypeVar
+from typing import BinaryIO, TypeVar
 
-from soundshard.core.errors import UsageError
 from soundshard.storage.ahead import map_ahead
-from soundshard.storage.archives import names as _names
-from soundshard.storage.base import Entry, Listing, StorageError, Store
-from soundshard.storage.local import LocalStore
+from soundshard.storage.archives.opened import OpenArchives, open_archives
+from soundshard.storage.archives.view import View, view_of
+from soundshard.storage.base import DamagedError, Entry, Listing, StorageError, Store
+from soundshard.storage.context import Storage, build_cache, current, for_build, use
+from soundshard.storage.paths import absolute, is_local, join
 
-if TYPE_CHECKING:
-    from soundshard.storage.archives.opened import Holder
-    from soundshard.storage.archives.view import View
+__all__ = [
+    "DamagedError",
+    "Entry",
+    "Listing",
+    "Storage",
+    "StorageError",
+    "absolute",
+    "build_cache",
+    "current",
+    "for_build",
+    "is_local",
+    "join",
+    "use",
+]
 
 _In = TypeVar("_In")
 _Out = TypeVar("_Out")
-__all__ = ["Entry", "Listing", "StorageError"]
-
-# The settings that name the folders for saved listings of archives, and for unpacked copies.
-LISTINGS, UNPACKED = "archive_listings", "unpacked_archives"
-
-_LOCAL = LocalStore()
-_STORES = {"gs": ("gcs", "GcsStore"), "s3": ("s3", "S3Store")}
-_settings: dict[str, str] = {}
-_views: list["View"] = []
 
 
-class DamagedError(OSError):
-    """One member of an archive cannot be read. The others may be sound."""
+class _Routes:
+    """Where the paths of one `Storage` lead: through its views, and then into its archives."""
 
-    def __init__(self, cause: str) -> None:
-        super().__init__(errno.EBADMSG, cause)
+    def __init__(self, storage: Storage) -> None:
+        self.views: list[View] = []
+        self.archives: OpenArchives = open_archives(storage)
 
-    def __str__(self) -> str:
-        return str(self.strerror)
-
-
-def configure(settings: dict[str, str]) -> None:
-    """Give this process's clients Beam's storage options, such as `s3_endpoint_url`."""
-    if settings != _settings:
-        changed = {name for name, _ in settings.items() ^ _settings.items()}
-        _settings.clear()
-        _settings.update(settings)
-        if changed - {LISTINGS, UNPACKED}:
-            _remote_store.cache_clear()
-        if opened := sys.modules.get(f"{__name__}.archives.opened"):
-            opened.forget()
-
-
-def settings() -> dict[str, str]:
-    """What `configure` needs to make another process see what this one does."""
-    return dict(_settings)
-
-
-def folder_for(setting: str) -> str:
-    """Outside a build, as in `plan`, a temporary folder serves."""
-    if setting not in _settings:
-        _settings[setting] = join(_temporary_folder().name, setting)
-    return _settings[setting]
+    def real(self, path: str) -> str:
+        for view in self.views:
+            path = view.real(path)
+        return path
 
 
 @contextlib.contextmanager
-def showing(view: "View") -> Iterator[None]:
-    """Within the block, and in this process only, the view takes the place of its folder."""
-    _views.append(view)
+def showing(view: View) -> Iterator[None]:
+    """Within the block the view takes the place of its folder, for this build and process only."""
+    views = _routes().views
+    views.append(view)
     try:
         yield
     finally:
-        _views.remove(view)
+        views.remove(view)
 
 
 def position(path: str) -> tuple[int, int] | None:
     """For a member of an archive, a key that sorts members in the order that is quick to read."""
-    if not _names.holders(path):
-        return None
-    from soundshard.storage.archives import opened
-
-    return opened.position(path)
-
-
-def is_local(path: str) -> bool:
-    return path.startswith("/") or "://" not in path
+    return _routes().archives.position(path)
 
 
 def map_near(
     place: str, function: Callable[[_In], _Out], items: Iterable[_In], ahead: int = 8
 ) -> Iterator[_Out]:
-    """`map`, on threads where `place` is on a store and each item would wait for a reply."""
+    """Like `map`. It uses threads if `place` is on an object store, where each call must wait."""
     return map(function, items) if is_local(place) else map_ahead(function, items, ahead)
 
 
-def absolute(path: str | os.PathLike[str]) -> str:
-    """The form in which paths are kept and compared."""
-    text = os.fspath(path)
-    return os.path.abspath(os.path.expanduser(text)) if is_local(text) else text.rstrip("/")
-
-
-def join(folder: str, *names: str) -> str:
-    return posixpath.join(folder, *names)
-
-
 def read(path: str, offset: int = 0, length: int | None = None) -> bytes:
-    path = _real(path)
-    return (_holder(path) or _store(path)).read(path, offset, length)
+    routes = _routes()
+    return routes.archives.read(routes.real(path), offset, length)
 
 
 def read_stamped(path: str) -> tuple[bytes, str]:
-    path = _real(path)
-    if holder := _holder(path):
-        data, entry = holder.read(path, 0, None), holder.stat(path)
-        return data, entry.stamp if entry else ""
-    return _store(path).read_stamped(path)
+    routes = _routes()
+    return routes.archives.read_stamped(routes.real(path))
 
 
 def read_if_present(path: str) -> bytes | None:
@@ -137,8 +98,8 @@ def read_if_present(path: str) -> bytes | None:
 
 
 def reader(path: str) -> BinaryIO:
-    path = _real(path)
-    return (_holder(path) or _store(path)).open(path)
+    routes = _routes()
+    return routes.archives.open(routes.real(path))
 
 
 def create(path: str) -> AbstractContextManager[BinaryIO]:
@@ -151,10 +112,9 @@ def write(path: str, data: bytes) -> None:
 
 
 def stat(path: str) -> Entry | None:
-    if not _views and not _names.holders(path):  # the usual case, once for each row of a manifest
-        return _store(path).stat(path)
-    real = _real(path)
-    entry = (_holder(real) or _store(real)).stat(real)
+    routes = _routes()
+    real = routes.real(path)
+    entry = routes.archives.stat(real)
     return entry._replace(path=path) if entry and real != path else entry
 
 
@@ -196,47 +156,19 @@ def swap(path: str, data: bytes, expected: str | None) -> str | None:
     return _store(path).swap(path, data, expected)
 
 
-def _real(path: str) -> str:
-    for view in _views:
-        path = view.real(path)
-    return path
-
-
-def _holder(path: str) -> "Holder | None":
-    if not _names.holders(path):
-        return None
-    from soundshard.storage.archives import opened
-
-    return opened.holder_of(path)
-
-
-def _view(folder: str) -> "View | None":
-    if view := next((view for view in reversed(_views) if view.shows(folder)), None):
-        return view
-    if holder := _holder(folder + "/"):
-        from soundshard.storage.archives.view import view_of
-
-        return view_of(holder)
-    return None
-
-
-@functools.cache
-def _temporary_folder() -> tempfile.TemporaryDirectory[str]:
-    return tempfile.TemporaryDirectory(prefix="soundshard-")
+def _routes() -> _Routes:
+    return current().state(_Routes)
 
 
 def _store(path: str) -> Store:
-    return _LOCAL if is_local(path) else _remote_store(path.partition("://")[0])
+    return current().store(path)
 
 
-@functools.cache
-def _remote_store(scheme: str) -> Store:
-    if scheme not in _STORES:
-        raise UsageError(f"{scheme}:// is not supported. Use a local path, gs:// or s3://.")
-    module, name = _STORES[scheme]
-    store: Store = getattr(importlib.import_module(f"{__name__}.{module}"), name)(dict(_settings))
-    return store
-
-
-# A forked process must not talk over its parent's connections.
-os.register_at_fork(after_in_child=_remote_store.cache_clear)
+def _view(folder: str) -> View | None:
+    """The view that lists this folder, if it lies in a view or in an archive."""
+    routes = _routes()
+    for view in reversed(routes.views):
+        if view.shows(folder):
+            return view
+    container = routes.archives.container_of(folder + "/")
+    return view_of(container) if container else None

@@ -13,10 +13,22 @@ class StorageError(SoundshardError):
     """Storage failed, after retries where they can help. It says nothing about the data."""
 
 
+class DamagedError(OSError):
+    """One member of an archive cannot be read. The others may be sound."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(errno.EBADMSG, cause)
+
+    def __str__(self) -> str:
+        return str(self.strerror)
+
+
 class Entry(NamedTuple):
+    """A file that exists."""
+
     path: str
     size: int
-    stamp: str  # size and modification time, or a generation or ETag; the same from any call
+    stamp: str  # changes whenever the file does; on an object store, its generation or ETag
 
 
 class Listing(NamedTuple):
@@ -70,7 +82,10 @@ class Store(Protocol):
 
 
 class SeekableFile(io.RawIOBase):
-    """Made of a function that gives some of the bytes at a position, and none past the end."""
+    """A read-only file on top of a function `read_at(position, wanted)`.
+
+    The function may give fewer bytes than were wanted, but must give at least one.
+    """
 
     def __init__(self, size: int, read_at: Callable[[int, int], bytes | memoryview]) -> None:
         self._size, self._read_at, self._position = size, read_at, 0
@@ -82,7 +97,8 @@ class SeekableFile(io.RawIOBase):
         return True
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        position = offset + (0, self._position, self._size)[whence]
+        origins = {io.SEEK_SET: 0, io.SEEK_CUR: self._position, io.SEEK_END: self._size}
+        position = origins[whence] + offset
         if position < 0:
             raise OSError(errno.EINVAL, "Seek before the start of the file")
         self._position = position

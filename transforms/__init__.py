@@ -1,8 +1,17 @@
-"""The Beam transforms, and the plain functions that they apply to a row.
+"""The Beam transforms, one in each file. A row goes through them in this order:
 
-    ReadFromText | ParseRows | Decode | PadOrTile | ExtractFeatures | Encode | Shuffle | sink
+    ReadFromText       read_corpus.py        the manifest that `prepare` wrote
+    ParseRows          parse_rows.py         a line → a row
+    Decode             decode.py             a row → a clip of samples
+    (the user's step)  own_step.py
+    PadOrTile          pad_or_tile.py        a clip → clips of the recipe's length
+    ExtractFeatures    extract_features.py   adds features, such as log-mel
+    Encode             encode.py             a clip → the bytes of its records
+    Shuffle            shuffle.py            puts the records in a random order
+    WriteToTFRecord    write_shards.py       writes the shards
 
-They are imported when first used, so that reading a dataset never imports Beam.
+`support` has what the transforms share, and `work` has the files that they pass to each other.
+Each name is imported when it is first used, so that importing this package does not import Beam.
 """
 
 import importlib
@@ -10,18 +19,28 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from soundshard.core.clip import Clip
-    from soundshard.transforms.clips import Decode, Encode, ExtractFeatures, PadOrTile
-    from soundshard.transforms.rows import ParseRows
+    from soundshard.transforms.decode import Decode
+    from soundshard.transforms.encode import Encode
+    from soundshard.transforms.extract_features import ExtractFeatures
+    from soundshard.transforms.pad_or_tile import PadOrTile
+    from soundshard.transforms.parse_rows import ParseRows
     from soundshard.transforms.shuffle import Shuffle
 
 __all__ = ["Clip", "Decode", "Encode", "ExtractFeatures", "PadOrTile", "ParseRows", "Shuffle"]
 
-_HOMES = {"Clip": "core.clip", "ParseRows": "transforms.rows", "Shuffle": "transforms.shuffle"}
+_HOMES = {
+    "Clip": "core.clip",
+    "Decode": "transforms.decode",
+    "Encode": "transforms.encode",
+    "ExtractFeatures": "transforms.extract_features",
+    "PadOrTile": "transforms.pad_or_tile",
+    "ParseRows": "transforms.parse_rows",
+    "Shuffle": "transforms.shuffle",
+}
 
 if not TYPE_CHECKING:  # or a type checker would accept any name
 
     def __getattr__(name: str) -> Any:
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        home = importlib.import_module(f"soundshard.{_HOMES.get(name, 'transforms.clips')}")
-        return getattr(home, name)
+        return getattr(importlib.import_module(f"soundshard.{_HOMES[name]}"), name)

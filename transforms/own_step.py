@@ -4,12 +4,13 @@ import shutil
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from soundshard.transforms.quiet_beam import beam  # isort: skip
+from soundshard.transforms.support.quiet_beam import beam  # isort: skip
 
 from apache_beam.pvalue import PCollection
 
 from soundshard.core.clip import Clip
-from soundshard.transforms.clips import Decode, Stage
+from soundshard.transforms.decode import Decode
+from soundshard.transforms.support.stage import Stage
 
 
 def looks_across_rows(clips: PCollection) -> bool:
@@ -21,7 +22,7 @@ def looks_across_rows(clips: PCollection) -> bool:
     )
 
 
-def in_rows(clips: PCollection) -> PCollection:
+def group_by_row(clips: PCollection) -> PCollection:
     """The clips of a row one after the other, which numbering them and resuming rely on."""
     if all(map(_passes_clips_on_at_once, _steps_before(clips))):
         return clips

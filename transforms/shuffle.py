@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from soundshard.transforms.quiet_beam import beam  # isort: skip
+from soundshard.transforms.support.quiet_beam import beam  # isort: skip
 
 import msgspec
 import xxhash
@@ -12,7 +12,7 @@ from apache_beam.pvalue import AsList, AsSingleton, PCollection
 from apache_beam.transforms.window import GlobalWindows
 
 from soundshard.dataset.encoding.encoder import Encoded
-from soundshard.transforms.rows import Spread
+from soundshard.transforms.support.spread import Spread
 from soundshard.transforms.work import shuffle
 from soundshard.transforms.work.blocks import Block
 from soundshard.transforms.work.job import Job
@@ -23,7 +23,8 @@ _BUCKET_BYTES = 2**26
 class Shuffle(beam.PTransform):
     """Records, as bytes → the same records in a random order, for a sink.
 
-    With a prepared job the records rest in work files, and what comes out is a task for each shard.
+    With a prepared job, records are written to spill files and only references to them are sorted.
+    What comes out then is one task for each shard.
     """
 
     def __init__(self, job: Job | None = None) -> None:
@@ -49,29 +50,32 @@ class Shuffle(beam.PTransform):
 
     def _by_reference(self, encoded: PCollection, job: Job) -> PCollection:
         def list_buckets(_: bytes, spilled: list[str]) -> Iterable[bytes]:
-            return map(msgspec.json.encode, shuffle.list_buckets(job, spilled))
+            return map(msgspec.json.encode, job.files.iterate(shuffle.list_buckets(job, spilled)))
 
         def sort(bucket: bytes) -> Any:
-            return shuffle.sort_bucket(job, msgspec.json.decode(bucket, type=Block))
+            return job.files.call(shuffle.sort_bucket, job, msgspec.json.decode(bucket, type=Block))
 
         def cut(_: bytes, buckets: list[Any]) -> Iterable[Any]:
-            return shuffle.cut_into_shards(job, buckets)
+            return job.files.call(shuffle.cut_into_shards, job, buckets)
 
         once = encoded.pipeline | "Once" >> beam.Impulse()
         spilled = encoded | "Spill" >> beam.ParDo(_SpillFn(job))
         buckets = once | "List" >> beam.FlatMap(list_buckets, AsList(spilled)) | Spread()
-        return once | "Cut" >> beam.FlatMap(cut, AsList(buckets | "Sort" >> beam.Map(sort)))
+        sorted_buckets = buckets | "Sort" >> beam.Map(sort)
+        return once | "Cut" >> beam.FlatMap(cut, AsList(sorted_buckets))
 
 
 class _SpillFn(beam.DoFn):
+    """Writes records to spill files, and gives the paths of the notes that describe those."""
+
     def __init__(self, job: Job) -> None:
         self._job = job
 
     def start_bundle(self) -> None:
-        self._spill = shuffle.Spill(self._job)
+        self._spill = self._job.files.call(shuffle.Spill, self._job)
 
     def process(self, clip: Encoded) -> Iterable[str]:
-        return self._spill.add(clip)
+        return self._job.files.call(self._spill.add, clip)
 
     def finish_bundle(self) -> Iterator[Any]:
-        return map(GlobalWindows.windowed_value, self._spill.close())
+        return map(GlobalWindows.windowed_value, self._job.files.call(self._spill.close))

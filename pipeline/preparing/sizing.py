@@ -26,7 +26,7 @@ def open_trial(survey: Survey) -> Trial:
                 survey.recipes[split],
                 codebook.label_map,
                 codebook.vocabulary(split),
-                storage.settings(),
+                storage.current(),
                 encode=request.step is None,
             )
             for split in survey.splits

@@ -41,7 +41,7 @@ class Setting(NamedTuple):
     recipe: Recipe
     label_map: dict[str, int]
     vocabulary: dict[str, bytes]
-    storage_settings: dict[str, str]
+    files: storage.Storage
     encode: bool  # not before a user's step, which may be what makes a row fit to encode
 
 
@@ -113,8 +113,8 @@ def serve() -> None:
 
         @functools.cache
         def stages(split: str) -> RecordMaker:
-            recipe, label_map, vocabulary, storage_settings, _ = settings[split]
-            storage.configure(storage_settings)
+            recipe, label_map, vocabulary, files, _ = settings[split]
+            storage.use(files)  # this process serves one build
             return RecordMaker(recipe, label_map, vocabulary)
 
         with contextlib.suppress(EOFError, BrokenPipeError):

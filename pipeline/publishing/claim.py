@@ -60,6 +60,7 @@ class Holding:
 
     def __init__(self, out: str, claim: Claim, stamp: str | None) -> None:
         self._out, self._claim, self._stamp = out, claim, stamp
+        self._files = storage.current()  # other threads write the claim too
         self._lock = threading.Lock()
         self._is_left = False
 
@@ -76,7 +77,8 @@ class Holding:
         """False if the claim has been removed by publishing, or taken over."""
         with self._lock:
             self._claim.heartbeat = heartbeat
-            stamp = storage.swap(_path(self._out), msgspec.json.encode(self._claim), self._stamp)
+            data = msgspec.json.encode(self._claim)
+            stamp = self._files.call(storage.swap, _path(self._out), data, self._stamp)
             self._stamp = stamp or self._stamp
             return stamp is not None
 

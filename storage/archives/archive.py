@@ -17,12 +17,13 @@ import numpy as np
 import xxhash
 from isal import isal_zlib
 
-from soundshard import storage
 from soundshard.core.errors import SoundshardError, printable, quoted
-from soundshard.storage import DamagedError, Entry
 from soundshard.storage.archives import gzips, listing, names, tars, unpack, zips
 from soundshard.storage.archives.listing import Listing, Member
-from soundshard.storage.archives.ranges import Ranges, joined, reading_ahead
+from soundshard.storage.archives.ranges import Files, Ranges, joined, reading_ahead
+from soundshard.storage.base import DamagedError, Entry
+from soundshard.storage.context import LISTINGS, UNPACKED
+from soundshard.storage.paths import is_local, join
 
 _FORMAT = 1  # of a saved listing
 _SIGNATURES = {
@@ -57,13 +58,19 @@ class _Index(msgspec.Struct, array_like=True):
 
 
 class Archive:
-    def __init__(self, first: Entry, parent: "Archive | None", verify: bool) -> None:
-        """`verify` checks a saved listing, which the process that reads the sources does."""
+    """Reads the members of one archive, which may be in several pieces or inside another.
+
+    Opening it loads its saved listing, and lists the archive first if there is none. With `verify`,
+    a saved listing is checked for damage. Workers skip that, because the submitter has done it.
+    """
+
+    def __init__(self, files: Files, first: Entry, parent: "Archive | None", verify: bool) -> None:
+        self._files = files
         self.path = first.path
         self._parent = parent
         self.depth: int = parent.depth + 1 if parent else 1
-        self._disks = list(_present(names.earlier_disks(self.path)))
-        self.pieces = [*self._disks, first, *_present(names.later_pieces(self.path))]
+        self._disks = list(_present(files, names.earlier_disks(self.path)))
+        self.pieces = [*self._disks, first, *_present(files, names.later_pieces(self.path))]
         self._size = sum(piece.size for piece in self.pieces)
         allowed = max(listing.ALWAYS_ALLOWED_BYTES, listing.GREATEST_GROWTH * self._size)
         self.most_bytes: int = parent.most_bytes if parent else allowed
@@ -72,15 +79,18 @@ class Archive:
         self._unpacking = threading.RLock()
         self._listing = Listing(self.most_bytes)
 
-        path = storage.join(storage.folder_for(storage.LISTINGS), self.key)
-        saved = storage.stat(path)
-        if not saved or (verify and not _is_sound(saved)):
+        self.listing_name = self.key
+        path = join(files.storage.folder(LISTINGS), self.listing_name)
+        saved = files.stat(path)
+        if not saved or (verify and not _is_sound(files, saved)):
             with self.explained():
-                storage.write(path, self._list())
-            saved = storage.stat(path)
+                data = self._list()
+                with files.storage.store(path).create(path) as file:
+                    file.write(data)
+            saved = files.stat(path)
         self._listing = Listing(self.most_bytes)
         assert saved
-        self._load(joined([saved]))
+        self._load(joined(files, [saved]))
 
     @property
     def note(self) -> str | None:
@@ -209,7 +219,7 @@ class Archive:
         return _saved_form(self._listing, kind, is_unpacked, scan)
 
     def _one_pass(self) -> contextlib.AbstractContextManager[Ranges]:
-        is_near = storage.is_local(self.path) or self._parent
+        is_near = is_local(self.path) or self._parent
         return contextlib.nullcontext(self._packed) if is_near else reading_ahead(self._packed)
 
     def _scan(self) -> gzips.Scan | None:
@@ -260,7 +270,9 @@ class Archive:
     def _data(self) -> Ranges:
         """What the members' offsets count in."""
         if self._index.points:
-            return gzips.inflated(self.key, self._packed, self._index.points, self._windows)
+            return gzips.inflated(
+                self._files.cache, self.key, self._packed, self._index.points, self._windows
+            )
         with self.explained():
             return self._unpacked if self._index.is_unpacked else self._packed
 
@@ -268,8 +280,8 @@ class Archive:
     def _packed(self) -> Ranges:
         parent = self._parent
         if parent and any(parent._require(p.path).method == listing.DEFLATED for p in self.pieces):
-            return self._in_work_folder("packed", lambda file: _copy(self.pieces, file))
-        return joined(self.pieces)
+            return self._in_work_folder("packed", self._copy_pieces)
+        return joined(self._files, self.pieces)
 
     @functools.cached_property
     def _unpacked(self) -> Ranges:
@@ -278,27 +290,27 @@ class Archive:
         )
 
     def _in_work_folder(self, suffix: str, fill: Callable[[BinaryIO], None]) -> Ranges:
-        path = storage.join(storage.folder_for(storage.UNPACKED), f"{self.key}-{suffix}")
+        path = join(self._files.storage.folder(UNPACKED), f"{self.key}-{suffix}")
         with self._unpacking:
-            if not (entry := storage.stat(path)):
-                with storage.create(path) as file:
+            if not (entry := self._files.stat(path)):
+                with self._files.storage.store(path).create(path) as file:
                     fill(file)
-                entry = storage.stat(path)
+                entry = self._files.stat(path)
         assert entry
-        return joined([entry])
+        return joined(self._files, [entry])
+
+    def _copy_pieces(self, file: BinaryIO) -> None:
+        for piece in self.pieces:
+            with self._files.open(piece.path) as member:
+                shutil.copyfileobj(member, file, 2**20)
 
 
-def _present(paths: Iterator[str]) -> Iterator[Entry]:
+def _present(files: Files, paths: Iterator[str]) -> Iterator[Entry]:
+    """The files with these paths, up to the first that is missing."""
     for path in paths:
-        if not (entry := storage.stat(path)):
+        if not (entry := files.stat(path)):
             return
         yield entry
-
-
-def _copy(pieces: list[Entry], file: BinaryIO) -> None:
-    for piece in pieces:
-        with storage.reader(piece.path) as member:
-            shutil.copyfileobj(member, file, 2**20)
 
 
 def _kind_of(data: Ranges, path: str) -> str:
@@ -336,6 +348,11 @@ def _saved_form(found: Listing, kind: str, is_unpacked: bool, scan: gzips.Scan |
     return saved + xxhash.xxh3_64_digest(saved)
 
 
-def _is_sound(saved: Entry) -> bool:
-    data = storage.read(saved.path)
+def is_saved_listing(files: Files, entry: Entry) -> bool:
+    """Whether soundshard wrote this file, judged by its contents."""
+    return _is_sound(files, entry)
+
+
+def _is_sound(files: Files, saved: Entry) -> bool:
+    data = files.read(saved.path)
     return xxhash.xxh3_64_digest(memoryview(data)[:-_HASH_BYTES]) == data[-_HASH_BYTES:]

@@ -6,6 +6,7 @@ that a worker needs neither threads nor all the windows.
 """
 
 import contextlib
+import functools
 import io
 import os
 import struct
@@ -17,8 +18,8 @@ import msgspec
 from isal import isal_zlib
 from isal.igzip_lib import IsalError
 
-from soundshard.storage import DamagedError
-from soundshard.storage.archives.ranges import Ranges, in_blocks
+from soundshard.storage.archives.ranges import BlockCache, Ranges, in_blocks
+from soundshard.storage.base import DamagedError
 
 _WINDOW_BYTES = 2**15
 _TRAILER_BYTES = 8
@@ -68,7 +69,7 @@ class Scan:
             if self._failure:
                 raise self._failure
         # rapidgzip passes over an end that is missing.
-        windows = Ranges(len(self.windows), lambda at, n: self.windows[at : at + n])
+        windows = Ranges.of_bytes(self.windows)
         _span(self._packed, self.points, windows, len(self.points.bits) - 2)
 
     def _read(self, offset: int, length: int) -> bytes:
@@ -95,8 +96,12 @@ class Scan:
         self.points, self.windows = points, windows.getvalue()
 
 
-def inflated(key: Hashable, packed: Ranges, points: Points, windows: Ranges) -> Ranges:
-    return in_blocks(key, points.offsets, lambda index: _span(packed, points, windows, index))
+def inflated(
+    cache: BlockCache, key: Hashable, packed: Ranges, points: Points, windows: Ranges
+) -> Ranges:
+    """What the gzip file holds. Only the spans that are read get inflated."""
+    load = functools.partial(_span, packed, points, windows)
+    return in_blocks(cache, key, points.offsets, load)
 
 
 def _span(packed: Ranges, points: Points, windows: Ranges, index: int) -> bytes:

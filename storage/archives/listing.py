@@ -96,7 +96,7 @@ class Listing:
         for name, target in targets.items():
             if target in self.members or target == "." or name.startswith(target + "/"):
                 continue
-            below = files[bisect.bisect(files, target + "/") : bisect.bisect(files, target + "0")]
+            below = names_below(files, target)
             self.members |= {name + file[len(target) :]: self.members[file] for file in below}
             if not below:
                 self.members[name] = Member(BROKEN_LINK, 0, 0)
@@ -112,6 +112,16 @@ class Listing:
                 break
             path = posixpath.normpath(self._links[link] + path[len(link) :])
         return path
+
+
+def names_below(sorted_names: list[str], folder: str) -> list[str]:
+    start = bisect.bisect_left(sorted_names, folder + "/")
+    end = bisect.bisect_left(sorted_names, folder + "0")  # the character after the slash
+    return sorted_names[start:end]
+
+
+def is_hidden(name: str) -> bool:
+    return "/." in "/" + name or "__MACOSX/" in name
 
 
 def too_many() -> LimitError:

@@ -1,4 +1,4 @@
-"""Which names are those of archives, and of their pieces. The format is told from the bytes."""
+"""Recognise the names of archives and of their pieces. The format is told from the bytes."""
 
 import functools
 import re
@@ -12,7 +12,7 @@ _COUNTER = (
 _WHOLE = re.compile(rf"{_SUFFIX}{_QUERY}$", re.I)
 _PIECE = re.compile(rf"{_COUNTER}{_QUERY}$", re.I)
 _DISK = re.compile(rf"\.(z)(?:ip|\d\d+)({_QUERY})$", re.I)
-_HOLDER = re.compile(rf"(?:{_SUFFIX}|{_COUNTER}|\.parquet){_QUERY}(?=/)", re.I)
+_CONTAINER = re.compile(rf"(?:{_SUFFIX}|{_COUNTER}|\.parquet){_QUERY}(?=/)", re.I)
 
 
 def is_archive(path: str) -> bool:
@@ -20,20 +20,22 @@ def is_archive(path: str) -> bool:
     return any(pattern.search(path) for pattern in (_WHOLE, _PIECE, _DISK))
 
 
-def holders(path: str) -> tuple[str, ...]:
+def possible_containers(path: str) -> tuple[str, ...]:
     """The folders on a path that may be archives, innermost first."""
-    return _holders_of_folder(path[: path.rfind("/") + 1])
+    return _possible_containers(path[: path.rfind("/") + 1])
 
 
 @functools.lru_cache(maxsize=4096)
-def _holders_of_folder(folder: str) -> tuple[str, ...]:
-    return tuple(folder[: match.end()] for match in _HOLDER.finditer(folder))[::-1]
+def _possible_containers(folder: str) -> tuple[str, ...]:
+    return tuple(folder[: match.end()] for match in _CONTAINER.finditer(folder))[::-1]
 
 
-def leaders(path: str) -> list[str]:
-    """What the piece that stands for the whole archive may be called: its first, or its `.zip`."""
+def main_piece_names(path: str) -> list[str]:
+    """Possible names of the piece that stands for the whole archive: its first, or its `.zip`."""
     if disk := _DISK.search(path):
-        return [path if _WHOLE.search(path) else _disk(disk, "ip" if disk[1] == "z" else "IP")]
+        if _WHOLE.search(path):
+            return [path]
+        return [_disk(disk, "ip" if disk[1] == "z" else "IP")]  # .z01 belongs to .zip
     if piece := _PIECE.search(path):
         if piece["letters"]:
             return [_numbered(piece, 0)]

@@ -1,19 +1,20 @@
-"""The archives that this process has opened, and what a run keeps of them."""
+"""The archives that a build has opened, and reading paths that may lead into them."""
 
-import os
 import posixpath
 import threading
 from collections.abc import Iterator
 from typing import BinaryIO, Protocol
 
-from soundshard import storage
-from soundshard.storage import Entry
 from soundshard.storage.archives import names
-from soundshard.storage.archives.archive import Archive
+from soundshard.storage.archives.archive import Archive, is_saved_listing
+from soundshard.storage.archives.parquet import ParquetColumns
+from soundshard.storage.archives.ranges import BlockCache
+from soundshard.storage.base import Entry
+from soundshard.storage.context import Storage, current
 
 
-class Holder(Protocol):
-    """A file with members. The paths that it takes start with its own."""
+class Container(Protocol):
+    """An archive or a Parquet file. The paths that its methods take start with its own."""
 
     path: str
 
@@ -25,69 +26,81 @@ class Holder(Protocol):
     def open(self, path: str) -> BinaryIO: ...
 
 
-_holders: dict[str, Holder | None] = {}  # None for a folder that is only named like an archive
-_ranks: dict[str, int] = {}
-_opening = threading.RLock()
+class OpenArchives:
+    """Reads any path of one `Storage`, and opens the archives on that path when first needed."""
+
+    def __init__(self, storage: Storage) -> None:
+        self.storage = storage
+        self.cache = BlockCache()
+        # None stands for a folder that is only named like an archive.
+        self._containers: dict[str, Container | None] = {}
+        self._ranks: dict[str, int] = {}  # the order in which the archives were opened
+        self._opening = threading.RLock()
+
+    def stat(self, path: str) -> Entry | None:
+        return (self.container_of(path) or self.storage.store(path)).stat(path)
+
+    def read(self, path: str, offset: int = 0, length: int | None = None) -> bytes:
+        return (self.container_of(path) or self.storage.store(path)).read(path, offset, length)
+
+    def read_stamped(self, path: str) -> tuple[bytes, str]:
+        if container := self.container_of(path):
+            data, entry = container.read(path), container.stat(path)
+            return data, entry.stamp if entry else ""
+        return self.storage.store(path).read_stamped(path)
+
+    def open(self, path: str) -> BinaryIO:
+        return (self.container_of(path) or self.storage.store(path)).open(path)
+
+    def container_of(self, path: str) -> Container | None:
+        """The innermost archive or Parquet file that the path leads into."""
+        for candidate in names.possible_containers(path):
+            if candidate not in self._containers:
+                with self._opening:
+                    if candidate not in self._containers:
+                        self._containers[candidate] = self._open_container(candidate)
+            if container := self._containers[candidate]:
+                return container
+        return None
+
+    def open_archive(self, entry: Entry, verify: bool = True) -> Archive:
+        """Open an archive anew. With `verify`, its saved listing is checked for damage."""
+        outer = self.container_of(entry.path)
+        archive = Archive(self, entry, outer if isinstance(outer, Archive) else None, verify)
+        self._containers[entry.path] = archive
+        self._ranks.setdefault(entry.path, len(self._ranks))
+        return archive
+
+    def position(self, path: str) -> tuple[int, int] | None:
+        archive = self.container_of(path)
+        if not isinstance(archive, Archive):
+            return None
+        return self._ranks[archive.path], archive.offset(path)
+
+    def unpack_pending(self) -> None:
+        """Make the copies that workers will read. Otherwise each worker would make them."""
+        for archive in self._archives():
+            archive.unpack()
+
+    def delete_listings(self, folder: str, keep_used: bool) -> None:
+        """Delete saved listings. Any other file in the folder is left alone."""
+        kept = {archive.listing_name for archive in self._archives()} if keep_used else set()
+        store = self.storage.store(folder)
+        unused = [e for e in store.children(folder).files if posixpath.basename(e.path) not in kept]
+        store.delete([entry.path for entry in unused if is_saved_listing(self, entry)])
+
+    def _open_container(self, path: str) -> Container | None:
+        entry = self.stat(path)
+        if entry is None:
+            return None
+        if path.lower().endswith(".parquet"):
+            return ParquetColumns(self, entry)
+        return self.open_archive(entry, verify=False)
+
+    def _archives(self) -> list[Archive]:
+        return [one for one in list(self._containers.values()) if isinstance(one, Archive)]
 
 
-def holder_of(path: str) -> Holder | None:
-    """The innermost archive or Parquet file that the path leads into."""
-    for candidate in names.holders(path):
-        if candidate not in _holders:
-            with _opening:
-                if candidate not in _holders:
-                    entry = storage.stat(candidate)
-                    _holders[candidate] = entry and _open(entry)
-        if holder := _holders[candidate]:
-            return holder
-    return None
-
-
-def _open(entry: Entry) -> Holder:
-    if entry.path.lower().endswith(".parquet"):
-        from soundshard.storage.archives.parquet import ParquetColumns
-
-        return ParquetColumns(entry)
-    return open_archive(entry, verify=False)
-
-
-def open_archive(entry: Entry, verify: bool = True) -> Archive:
-    parent = holder_of(entry.path)
-    archive = Archive(entry, parent if isinstance(parent, Archive) else None, verify)
-    _holders[entry.path] = archive
-    _ranks.setdefault(entry.path, len(_ranks))
-    return archive
-
-
-def position(path: str) -> tuple[int, int] | None:
-    holder = holder_of(path)
-    return (_ranks[holder.path], holder.offset(path)) if isinstance(holder, Archive) else None
-
-
-def unpack_pending() -> None:
-    """Before the workers start, or each of them would do it."""
-    for archive in _archives():
-        archive.unpack()
-
-
-def delete_listings(folder: str, but_used: bool) -> None:
-    keys = {archive.key for archive in _archives() if but_used}
-    saved = (entry.path for entry in storage.children(folder).files)
-    storage.delete([path for path in saved if posixpath.basename(path) not in keys])
-
-
-def forget() -> None:
-    _holders.clear()
-    _ranks.clear()
-
-
-def _archives() -> list[Archive]:
-    return [holder for holder in list(_holders.values()) if isinstance(holder, Archive)]
-
-
-def _after_fork() -> None:
-    global _opening
-    _opening = threading.RLock()
-
-
-os.register_at_fork(after_in_child=_after_fork)
+def open_archives(storage: Storage | None = None) -> OpenArchives:
+    """Those of the given `Storage`, or else of the current one."""
+    return (storage or current()).state(OpenArchives)

@@ -9,28 +9,30 @@ import re
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
-import pyarrow as pa
-import pyarrow.parquet as pq
-
-from soundshard import storage
-from soundshard.storage import DamagedError, Entry
-from soundshard.storage.archives.ranges import cached
+from soundshard.storage.archives.ranges import Files
+from soundshard.storage.base import DamagedError, Entry
 
 _MEMBER = re.compile(r"(.+)/(\d{1,12})", re.ASCII | re.DOTALL)
-_FAULTS = (pa.ArrowException, OSError)
+_BYTES = ".bytes"  # the field of an audio column that holds the file
 
 
 class ParquetColumns:
-    """Sizes are each row group's mean, as only reading all the audio would tell the true ones."""
+    """Reads the audio files that are embedded in one Parquet file.
 
-    depth = 1
+    A member's size is the mean of its row group. The true sizes would take reading all the audio.
+    """
 
-    def __init__(self, entry: Entry) -> None:
+    def __init__(self, files: Files, entry: Entry) -> None:
+        self._files = files
         self.path, self._entry = entry.path, entry
         with self._opened(None) as file:
             self._metadata = metadata = file.metadata
         paths = (metadata.schema.column(n).path for n in range(metadata.num_columns))
-        self._columns = {p[:-6]: n for n, p in enumerate(paths) if p.endswith(".bytes")}
+        self._columns = {
+            path.removesuffix(_BYTES): number
+            for number, path in enumerate(paths)
+            if path.endswith(_BYTES)
+        }
         groups = map(metadata.row_group, range(metadata.num_row_groups))
         self._bounds = [0, *itertools.accumulate(group.num_rows for group in groups)]
 
@@ -50,7 +52,8 @@ class ParquetColumns:
             column, row = found
             group = bisect.bisect(self._bounds, row) - 1
             size = self._chunk(column, group).total_uncompressed_size
-            cells = cached((self._entry, column, group), size, lambda: self._load(column, group))
+            key = self._entry, column, group
+            cells = self._files.cache.get(key, size, lambda: self._load(column, group))
             data: bytes | None = cells[row - self._bounds[group]].as_py()
             if data is not None:
                 return data[offset : None if length is None else offset + length]
@@ -74,15 +77,18 @@ class ParquetColumns:
 
     def _load(self, column: str, group: int) -> Any:
         with self._opened(self._metadata) as file:
-            table = file.read_row_group(group, [f"{column}.bytes"], use_threads=False)
+            table = file.read_row_group(group, [column + _BYTES], use_threads=False)
         return table.flatten().column(0)
 
     @contextlib.contextmanager
     def _opened(self, metadata: Any) -> Iterator[Any]:
-        with storage.reader(self.path) as stream:
+        import pyarrow as pa  # late, because it is slow to import
+        import pyarrow.parquet as pq
+
+        with self._files.open(self.path) as stream:
             try:
                 yield pq.ParquetFile(
                     stream, metadata=metadata, pre_buffer=False, page_checksum_verification=True
                 )
-            except _FAULTS:
+            except (pa.ArrowException, OSError):
                 raise DamagedError("its part of the Parquet file cannot be read") from None

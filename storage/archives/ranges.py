@@ -1,19 +1,18 @@
-"""Bytes by position: of several files end to end, or of blocks that are costly to make."""
+"""Read bytes by position, from several files joined end to end or from cached blocks."""
 
 import bisect
 import contextlib
 import io
 import itertools
-import os
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, BinaryIO, NamedTuple, TypeVar
+from typing import Any, BinaryIO, NamedTuple, Protocol, TypeVar
 
-from soundshard import storage
-from soundshard.storage import Entry, StorageError
-from soundshard.storage.base import SeekableFile
+from soundshard.storage.base import Entry, SeekableFile, StorageError
+from soundshard.storage.context import Storage
+from soundshard.storage.paths import is_local
 
 _REQUEST_BYTES = 4 * 2**20
 _REQUESTS_AHEAD = 4
@@ -24,58 +23,119 @@ _Block = TypeVar("_Block")
 
 
 class Ranges(NamedTuple):
+    """A sequence of bytes of which any range can be read. Threads may share it."""
+
     size: int
-    read: Callable[[int, int], bytes]  # offset and length; fewer bytes at the end
+    read: Callable[[int, int], bytes]  # takes an offset and a length; gives fewer bytes at the end
+
+    @classmethod
+    def of_bytes(cls, data: bytes) -> "Ranges":
+        return cls(len(data), lambda offset, length: data[offset : offset + length])
 
     def part(self, start: int, size: int) -> "Ranges":
-        return Ranges(size, lambda at, n: self.read(start + at, max(0, min(n, size - at))))
+        def read(offset: int, length: int) -> bytes:
+            return self.read(start + offset, max(0, min(length, size - offset)))
+
+        return Ranges(size, read)
 
     def open(self) -> BinaryIO:
         return io.BufferedReader(SeekableFile(self.size, self.read))
 
 
-def joined(files: Sequence[Entry]) -> Ranges:
-    """The files end to end. Neighbouring reads from a store share a request."""
-    bounds = [0, *itertools.accumulate(file.size for file in files)]
+class BlockCache:
+    """The blocks that were used last. A build has one, however many archives it reads."""
 
-    def read_file(index: int, offset: int, length: int) -> bytes:
-        data = storage.read(files[index].path, offset, length)
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._blocks: OrderedDict[Hashable, tuple[int, Future[Any]]] = OrderedDict()
+        self._size = 0
+
+    def get(self, key: Hashable, size: int, load: Callable[[], _Block]) -> _Block:
+        """Threads that want the same block wait for the one that loads it."""
+        new: Future[_Block] = Future()
+        with self._lock:
+            _, future = self._blocks.setdefault(key, (size, new))
+            self._blocks.move_to_end(key)
+            if future is new:
+                self._size += size
+            while len(self._blocks) > self._most_blocks():
+                self._forget(next(iter(self._blocks)))
+        if future is new:
+            try:
+                new.set_result(load())
+            except BaseException as error:
+                with self._lock:
+                    self._forget(key)
+                new.set_exception(error)
+        block: _Block = future.result()
+        return block
+
+    def _most_blocks(self) -> int:
+        return _FEWEST_CACHED if self._size > _CACHED_BYTES else _MOST_CACHED
+
+    def _forget(self, key: Hashable) -> None:
+        if key in self._blocks:
+            size, _ = self._blocks.pop(key)
+            self._size -= size
+
+
+class Files(Protocol):
+    """How an archive reads its own bytes, which may lie inside another archive."""
+
+    storage: Storage
+    cache: BlockCache
+
+    def stat(self, path: str) -> Entry | None: ...
+    def read(self, path: str, offset: int = 0, length: int | None = None) -> bytes: ...
+    def open(self, path: str) -> BinaryIO: ...
+
+
+def joined(files: Files, pieces: Sequence[Entry]) -> Ranges:
+    """The pieces end to end. On an object store, reads that are close together share a request."""
+    bounds = [0, *itertools.accumulate(piece.size for piece in pieces)]
+
+    def read_piece(index: int, offset: int, length: int) -> bytes:
+        data = files.read(pieces[index].path, offset, length)
         if len(data) != length:
-            raise StorageError(f"{files[index].path} changed while it was being read. Run again.")
+            raise StorageError(f"{pieces[index].path} changed while it was being read. Run again.")
         return data
 
-    whole = _spanning(bounds, read_file)
-    if storage.is_local(files[0].path):
+    whole = _spanning(bounds, read_piece)
+    if is_local(pieces[0].path):
         return whole
-    requests = [*range(0, whole.size, _REQUEST_BYTES), whole.size]
-    return in_blocks(files[0], requests, lambda n: whole.read(requests[n], _REQUEST_BYTES))
+    starts = [*range(0, whole.size, _REQUEST_BYTES), whole.size]
+    return in_blocks(
+        files.cache, pieces[0], starts, lambda index: whole.read(starts[index], _REQUEST_BYTES)
+    )
 
 
 @contextlib.contextmanager
 def reading_ahead(stored: Ranges) -> Iterator[Ranges]:
-    """For one pass over what `joined` gives on a store, where a single connection is slow."""
-    latest = asked = -1
+    """Fetch the next blocks of `joined` on threads, since one connection to a store is slow."""
+    last_read = last_requested = -1
 
     def read(offset: int, length: int) -> bytes:
-        nonlocal latest, asked
+        nonlocal last_read, last_requested
         block = offset // _REQUEST_BYTES
-        if block == latest + 1:  # not while large members are being skipped
-            for ahead in range(max(block, asked) + 1, block + _REQUESTS_AHEAD + 1):
+        if block == last_read + 1:  # not while large members are being skipped
+            for ahead in range(max(block, last_requested) + 1, block + _REQUESTS_AHEAD + 1):
                 threads.submit(stored.read, ahead * _REQUEST_BYTES, 1)
-                asked = ahead
-        latest = block
+                last_requested = ahead
+        last_read = block
         return stored.read(offset, length)
 
     with ThreadPoolExecutor(_REQUESTS_AHEAD) as threads:
         yield Ranges(stored.size, read)
 
 
-def in_blocks(key: Hashable, bounds: Sequence[int], load: Callable[[int], bytes]) -> Ranges:
-    """Block n lies from `bounds[n]` to the next bound. The latest blocks are kept."""
+def in_blocks(
+    cache: BlockCache, key: Hashable, bounds: Sequence[int], load: Callable[[int], bytes]
+) -> Ranges:
+    """Bytes that are loaded a block at a time. Block n lies from `bounds[n]` to the next bound."""
 
     def read_block(index: int, offset: int, length: int) -> bytes:
         size = bounds[index + 1] - bounds[index]
-        return cached((key, index), size, lambda: load(index))[offset : offset + length]
+        return cache.get((key, index), size, lambda: load(index))[offset : offset + length]
 
     return _spanning(bounds, read_block)
 
@@ -91,38 +151,3 @@ def _spanning(bounds: Sequence[int], read_part: Callable[[int, int, int], bytes]
         return b"".join(parts)
 
     return Ranges(bounds[-1], read)
-
-
-class _Cache:
-    """One for the process, so that memory does not grow with the number of archives."""
-
-    def __init__(self) -> None:
-        self.lock = threading.Lock()
-        self.blocks: OrderedDict[Hashable, tuple[int, Future[Any]]] = OrderedDict()
-        self.size = 0
-
-
-_cache = _Cache()
-os.register_at_fork(after_in_child=lambda: _Cache.__init__(_cache))
-
-
-def cached(key: Hashable, size: int, load: Callable[[], _Block]) -> _Block:
-    """Threads that want the same block wait for the one that loads it."""
-    mine: Future[_Block] = Future()
-    with _cache.lock:
-        _, future = _cache.blocks.setdefault(key, (size, mine))
-        _cache.blocks.move_to_end(key)
-        _cache.size += size * (future is mine)
-        while len(_cache.blocks) > (
-            _FEWEST_CACHED if _cache.size > _CACHED_BYTES else _MOST_CACHED
-        ):
-            _cache.size -= _cache.blocks.popitem(last=False)[1][0]
-    if future is mine:
-        try:
-            mine.set_result(load())
-        except BaseException as error:
-            with _cache.lock:
-                _cache.size -= _cache.blocks.pop(key, (0,))[0]
-            mine.set_exception(error)
-    block: _Block = future.result()
-    return block

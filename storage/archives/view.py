@@ -1,26 +1,36 @@
 """A folder as it would be with its archives unpacked where they lie."""
 
-import bisect
-import functools
 import posixpath
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from typing import NamedTuple
 
-from soundshard import storage
 from soundshard.core.errors import SoundshardError, printable
-from soundshard.storage import Entry, Listing
-from soundshard.storage.archives import listing, names, opened
+from soundshard.storage.archives import listing, names
 from soundshard.storage.archives.archive import Archive
-from soundshard.storage.archives.opened import Holder
+from soundshard.storage.archives.opened import Container, open_archives
+from soundshard.storage.base import Entry, Listing
+from soundshard.storage.context import build_cache
+
+
+@dataclass
+class _Allowance:
+    """How much more one download may unpack to, with all the archives inside it."""
+
+    bytes: int
+    members: int
 
 
 class _Placed(NamedTuple):
-    holder: Holder
+    container: Container
     place: str  # the folder that it is unpacked into; empty, or ends in a slash
 
 
 class View:
-    """Paths below `folder` that need not exist, each of which stands for a member or a file."""
+    """Lists a folder as if its archives had been unpacked.
+
+    The paths that it gives need not exist. `real` turns one into the path of the archive's member.
+    """
 
     def __init__(self, folder: str) -> None:
         self.folder = folder
@@ -31,60 +41,62 @@ class View:
         self._sorted: list[str] = []
 
     @classmethod
-    def of_holder(cls, holder: Holder) -> "View":
-        view, placed = cls(holder.path), _Placed(holder, "")
-        view._members = {name: (placed, size) for name, _, size in holder.members()}
+    def of_container(cls, container: Container) -> "View":
+        view, placed = cls(container.path), _Placed(container, "")
+        view._members = {name: (placed, size) for name, _, size in container.members()}
         view._sorted = sorted(view._members)
         return view
 
     @classmethod
     def unpacking(cls, folder: str, files: Iterable[Entry], below: Callable[[str], str]) -> "View":
-        """`files` are all those in the folder, or else the archive that `folder` names.
+        """The view of a folder with these `files`. If `folder` is an archive, pass its own entry.
 
-        `below` gives, for an archive's name, a folder to put its members in, or nothing.
+        `below` takes an archive's name. It gives a subfolder for the members, or an empty string.
         """
         view = cls(folder)
         files = list(files)
-        for entry in _leaders(files):
+        for entry in _main_pieces(files):
             place, _, name = entry.path[len(folder) + 1 :].rpartition("/")
             place = posixpath.join(place, below(name or posixpath.basename(folder)), "")
-            archive = opened.open_archive(entry)
+            archive = open_archives().open_archive(entry)
             with archive.explained():
-                view._add(archive, place, [archive.most_bytes, listing.MOST_MEMBERS])
+                view._add(archive, place, _Allowance(archive.most_bytes, listing.MOST_MEMBERS))
         loose = (entry for entry in files if not names.is_archive(entry.path))
         view._loose = {entry.path[len(folder) + 1 :]: entry for entry in loose}
         view._sorted = sorted(view._members.keys() | view._loose.keys())
         return view
 
-    def _add(self, archive: Archive, place: str, room: list[int]) -> None:
-        """`room` is the bytes and the members that one download may still bring."""
+    def _add(self, archive: Archive, place: str, allowance: _Allowance) -> None:
+        """Put an archive's members into the folder `place`, and unpack the archives among them."""
         if archive.note and archive.depth == 1:
             self.notes.append(printable(archive.note))
         placed, inner = _Placed(archive, place), {}
         for name, offset, size in archive.members():
             path = f"{archive.path}/{name}"
-            room[1] -= 1
-            if size and names.is_archive(name) and not _is_hidden(name):
+            allowance.members -= 1
+            if size and names.is_archive(name) and not listing.is_hidden(name):
                 inner[Entry(path, size, archive.stamp(size))] = offset
                 continue
-            room[0] -= size
-            if place + name in self._members and not _is_hidden(name):
+            allowance.bytes -= size
+            if place + name in self._members and not listing.is_hidden(name):
                 self.repeats.append((self._real_entry(place + name), Entry(path, size, "")))
             self._members[place + name] = placed, size
-        if room[0] < 0:
+        if allowance.bytes < 0:
             raise listing.too_large(archive.most_bytes)
-        if room[1] < 0:
+        if allowance.members < 0:
             raise listing.too_many()
-        for entry in _leaders(sorted(inner, key=inner.__getitem__)):
+        for entry in _main_pieces(sorted(inner, key=inner.__getitem__)):
             folder = posixpath.dirname(entry.path[len(archive.path) + 1 :])
-            self._add(opened.open_archive(entry), posixpath.join(place + folder, ""), room)
+            self._add(
+                open_archives().open_archive(entry), posixpath.join(place + folder, ""), allowance
+            )
 
     def real(self, path: str) -> str:
         """The path by which any process finds the file."""
         name = path[len(self.folder) + 1 :]
         if name in self._members and name not in self._loose and path.startswith(self.folder + "/"):
-            holder, place = self._members[name][0]
-            return f"{holder.path}/{name[len(place) :]}"
+            container, place = self._members[name][0]
+            return f"{container.path}/{name[len(place) :]}"
         return path
 
     def walk(self, folder: str, hidden: bool = False) -> Iterator[Entry]:
@@ -115,31 +127,30 @@ class View:
     def _names_below(self, inside: str) -> list[str]:
         if not inside:
             return self._sorted
-        bounds = (bisect.bisect_left(self._sorted, inside[:-1] + end) for end in "/0")
-        return self._sorted[slice(*bounds)]
+        return listing.names_below(self._sorted, inside.removesuffix("/"))
 
     def _entry(self, name: str) -> Entry:
         if entry := self._loose.get(name):
             return entry
-        (holder, _), size = self._members[name]
-        return Entry(f"{self.folder}/{name}", size, holder.stamp(size))
+        (container, _), size = self._members[name]
+        return Entry(f"{self.folder}/{name}", size, container.stamp(size))
 
     def _real_entry(self, name: str) -> Entry:
         return self._entry(name)._replace(path=self.real(f"{self.folder}/{name}"))
 
 
-@functools.lru_cache(maxsize=2)
-def view_of(holder: Holder) -> View:
-    return View.of_holder(holder)
+@build_cache(maxsize=2)
+def view_of(container: Container) -> View:
+    return View.of_container(container)
 
 
 def leader_of(entry: Entry, known: dict[str, Entry] | None = None) -> Entry:
     """The piece that stands for the archive that `entry` is, or is a piece of."""
-    candidates = names.leaders(entry.path)
+    candidates = names.main_piece_names(entry.path)
     if candidates == [entry.path]:
         return entry
     for path in candidates:
-        if leader := (known.get(path) if known else storage.stat(path)):
+        if leader := (known.get(path) if known else open_archives().stat(path)):
             return leader
     raise SoundshardError(
         f"{printable(entry.path)} is a piece of an archive, and "
@@ -147,10 +158,6 @@ def leader_of(entry: Entry, known: dict[str, Entry] | None = None) -> Entry:
     )
 
 
-def _leaders(files: list[Entry]) -> list[Entry]:
+def _main_pieces(files: list[Entry]) -> list[Entry]:
     pieces = {entry.path: entry for entry in files if names.is_archive(entry.path)}
     return list(dict.fromkeys(leader_of(entry, pieces) for entry in pieces.values()))
-
-
-def _is_hidden(name: str) -> bool:
-    return "/." in "/" + name or "__MACOSX/" in name

@@ -11,7 +11,6 @@ from collections.abc import Iterator, Sequence
 from isal import isal_zlib
 from isal.igzip_lib import IsalError
 
-from soundshard.storage import DamagedError
 from soundshard.storage.archives.listing import (
     DEFLATED,
     STORED,
@@ -22,6 +21,7 @@ from soundshard.storage.archives.listing import (
     UnsupportedError,
 )
 from soundshard.storage.archives.ranges import Ranges
+from soundshard.storage.base import DamagedError
 
 _END = struct.Struct("<4xHH2xHII2x")  # this disk; the directory's disk, entries, size and offset
 _LOCATOR = struct.Struct("<4sIQI")  # the disk and offset of the Zip64 end; the number of disks

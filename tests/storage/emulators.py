@@ -5,6 +5,7 @@ once for each store), `gcs_bucket` or `s3_bucket`. Child processes inherit the e
 """
 
 import contextlib
+import contextvars
 import functools
 import http.client
 import itertools
@@ -138,7 +139,7 @@ def s3_bucket(offline, s3_service, monkeypatch):
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "testing")
     monkeypatch.setenv("AWS_DEFAULT_REGION", "us-east-1")
     name = f"bucket-{next(_bucket_numbers)}"
-    _prepare(s3_service, "PUT", f"/{name}", "")
+    create_s3_bucket(s3_service, name)
     return Bucket(f"s3://{name}", s3_service)
 
 
@@ -147,10 +148,14 @@ def bucket(request):
     return request.getfixturevalue(f"{request.param}_bucket")
 
 
+def create_s3_bucket(service, name):
+    _prepare(service, "PUT", f"/{name}", "")
+
+
 def forget_clients():
     """Clients read the environment once."""
-    storage.configure({"changed": "yes"})
-    storage.configure({})
+    storage.use(storage.Storage())
+    contextvars.Context().run(storage.current).reset()  # the one that a test's threads get
 
 
 def _prepare(proxy, method, route, body):

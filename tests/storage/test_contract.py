@@ -172,7 +172,7 @@ def test_of_rivals_that_swap_at_once_exactly_one_wins(root):
             contents = [b"%03d%d" % (turn, rival) for rival in range(4)]
             stamps = pool.map(storage.swap, [path] * 4, contents, [stamp] * 4)
             ((content, stamp),) = [won for won in zip(contents, stamps, strict=True) if won[1]]
-            assert storage._store(path).read_stamped(path) == (content, stamp)
+            assert storage.read_stamped(path) == (content, stamp)
             assert storage.stat(path).stamp == stamp
     assert names(root, hidden=True) == ["lock"]
 

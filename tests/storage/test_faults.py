@@ -118,7 +118,7 @@ def test_beams_options_choose_the_s3_endpoint_and_account(s3_bucket, monkeypatch
     assert_every_call_fails(s3_bucket.url, "Unable to locate credentials. Set AWS_PROFILE")
     monkeypatch.setenv("AWS_ENDPOINT_URL", "not a URL")
     keys = {"s3_access_key_id": "testing", "s3_secret_access_key": "testing"}
-    storage.configure({"s3_endpoint_url": s3_bucket.proxy.url, **keys})
+    storage.use(storage.Storage({"s3_endpoint_url": s3_bucket.proxy.url, **keys}))
     storage.write(s3_bucket / "file", b"x")
     assert storage.read(s3_bucket / "file") == b"x"
 
@@ -184,7 +184,7 @@ class TestGoogleAccounts:
     def test_missing_credentials_say_how_to_sign_in(self, bucket, monkeypatch, tmp_path):
         monkeypatch.setenv("GOOGLE_APPLICATION_CREDENTIALS", str(tmp_path / "absent.json"))
         assert_every_call_fails(bucket.url, "absent.json was not found.*gcloud auth")
-        storage.configure({"no_auth": "True"})
+        storage.use(storage.Storage({"no_auth": "True"}))
         assert storage.stat(bucket / "file") is None
 
     @pytest.mark.parametrize("way", ["gcloud auth", "GOOGLE_APPLICATION_CREDENTIALS"])

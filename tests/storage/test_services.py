@@ -112,12 +112,12 @@ def test_a_public_bucket_needs_no_account(s3_bucket, monkeypatch, way):
         monkeypatch.setenv("AWS_NO_SIGN_REQUEST", "yes")
         forget_clients()
     else:
-        storage.configure({"no_auth": "True"})
+        storage.use(storage.Storage({"no_auth": "True"}))
     assert storage.read(s3_bucket / "file") == b"x"
 
 
 def test_no_auth_for_cloud_storage_leaves_an_s3_account_in_use(s3_bucket):
-    storage.configure({"no_auth": "True"})
+    storage.use(storage.Storage({"no_auth": "True"}))
     s3_bucket.proxy.quirk = lambda method, target, headers: (
         None if headers["Authorization"] else 403
     )

@@ -20,8 +20,8 @@ from soundshard.transforms import (
     PadOrTile,
     ParseRows,
     Shuffle,
-    settings,
 )
+from soundshard.transforms.support import settings
 from tests.support import PROJECT, Corpus, run
 
 CLASSES = {"labels": {"classes": ["cat", "dog", "eel"]}}

@@ -1,6 +1,5 @@
 """A prepared run: a small handle that travels in the graph, and the plan that it points to."""
 
-import functools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,6 +12,7 @@ from soundshard.dataset.model import STATE_FOLDER
 from soundshard.dataset.record import Table
 from soundshard.dataset.records.moments import Moments
 from soundshard.dataset.records.schema import Schema
+from soundshard.storage import Storage, build_cache, current
 from soundshard.transforms.work import blocks
 from soundshard.transforms.work.blocks import Block
 
@@ -87,22 +87,20 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
 
 @dataclass(frozen=True)
 class Job:
-    """Holds only locations, so that the graph is the same size for any corpus."""
+    """A prepared run. It holds only locations, so the graph is the same size for any corpus.
+
+    Code that a runner calls must reach files through `job.files`: see `Storage.call`.
+    """
 
     run: str
     out: str
     work: str  # holds one folder for each run that has not ended well
     status_folder: str | None = None
-    storage_settings: dict[str, str] = field(default_factory=dict, compare=False)
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        # Unpickling is the first that a worker hears of the job, whichever step it starts with.
-        self.__dict__.update(state)
-        storage.configure(self.storage_settings)
+    files: Storage = field(default_factory=current, compare=False, repr=False)
 
     @property
     def plan(self) -> Plan:
-        return _read_plan(self)
+        return self.files.call(_read_plan, self)
 
     @property
     def manifest(self) -> str:
@@ -124,7 +122,7 @@ class Job:
         return [folder for folder in storage.children(self.work).folders if folder != self.path()]
 
     def recipe(self, split: str) -> Recipe:
-        return _read_recipe(self, split)
+        return self.files.call(_read_recipe, self, split)
 
     def tables(self, shards: Iterable[Written]) -> Iterator[tuple[Written, Table]]:
         """Their parts of the index, in order."""
@@ -135,11 +133,11 @@ class Job:
         blocks.save(self.path("plan"), plan)
 
 
-@functools.lru_cache(maxsize=4)
+@build_cache(maxsize=1)
 def _read_plan(job: Job) -> Plan:
     return blocks.load(job.path("plan"), Plan)
 
 
-@functools.lru_cache(maxsize=1024)
+@build_cache(maxsize=1024)
 def _read_recipe(job: Job, split: str) -> Recipe:
     return Recipe.model_validate(job.plan.splits[split].recipe)

@@ -1,7 +1,6 @@
 """The job's manifest, which every source has become, and a worker's batch of its rows."""
 
 import contextlib
-import functools
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -62,7 +61,7 @@ def read_ahead(rows: Iterable[Row]) -> None:
             will_read(row.path)
 
 
-@functools.lru_cache(maxsize=64)
+@storage.build_cache(maxsize=64)
 def hash_of_file(path: str, stamp: str) -> int | None:
     """The stamp only keeps the cache fresh."""
     digest = xxhash.xxh3_64()
@@ -73,7 +72,7 @@ def hash_of_file(path: str, stamp: str) -> int | None:
     return None
 
 
-@functools.lru_cache(maxsize=2)
+@storage.build_cache(maxsize=2)
 def _page(manifest: str, number: int) -> bytes:
     """One request serves the next few batches too."""
     return storage.read(manifest, number * _PAGE, _PAGE)

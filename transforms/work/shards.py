@@ -27,10 +27,10 @@ from soundshard.transforms.work.shuffle import Shards, Task
 
 FOLDER = "written"
 
-Frame = Callable[["_Output", bytes], None]  # writes a record's bytes as a TFRecord
+WriteFrame = Callable[["_Output", bytes], None]  # writes a record's bytes as a TFRecord
 
 
-def write_shard(job: Job, task: Task, file: OpenFile, frame: Frame) -> None:
+def write_shard(job: Job, task: Task, file: OpenFile, write_frame: WriteFrame) -> None:
     """Its bytes depend on nothing but its records and the recipe."""
     shard = _indexed(job, task, file.path)
     for old in job.plan.splits[task.split].published:
@@ -39,7 +39,7 @@ def write_shard(job: Job, task: Task, file: OpenFile, frame: Frame) -> None:
             shard = msgspec.structs.replace(old, stamp=stamp, index=shard.index, rows=shard.rows)
             break
     else:
-        _write(job, task, shard, _Output(file, job.recipe(task.split)), frame)
+        _write(job, task, shard, _Output(file, job.recipe(task.split)), write_frame)
     blocks.save(job.path(FOLDER, str(task.number)), shard)
     if job.plan.frees_work:
         _free_work(job)
@@ -66,12 +66,14 @@ def _indexed(job: Job, task: Task, path: str) -> Written:
     return shard
 
 
-def _write(job: Job, task: Task, shard: Written, output: "_Output", frame: Frame) -> None:
+def _write(
+    job: Job, task: Task, shard: Written, output: "_Output", write_frame: WriteFrame
+) -> None:
     recipe, worker = job.recipe(task.split), status.own(job)
     shard.moments = Moments() if wants_moments(recipe) else None
     for records in _parts(task):
         for data in _fetch(records):
-            frame(output, data)
+            write_frame(output, data)
             if shard.moments is not None:
                 shard.moments.add_record(data, recipe.output.features)
             worker.count(status.Phase.WRITE)
@@ -104,7 +106,7 @@ def _parts(task: Task) -> Iterator[list[Record]]:
     return (_bucket(block)[first:end] for block, first, end in task.ranges if first < end)
 
 
-@functools.lru_cache(maxsize=2)
+@storage.build_cache(maxsize=2)
 def _bucket(block: Block) -> list[Record]:
     return block.load(list[Record])
 
@@ -126,12 +128,15 @@ def _free_work(job: Job) -> None:
         _in_background("freeing").submit(storage.delete, waiting.pop(number, []))
 
 
-@functools.lru_cache(maxsize=1)
+@storage.build_cache(maxsize=1)
 def _not_freed(job: Job) -> dict[int, list[str]]:
     return blocks.load(job.path("shards"), Shards).frees
 
 
 @functools.cache
 def _in_background(purpose: str) -> ThreadPoolExecutor:
-    """A disk may take its time. What is missed or fails here, publishing does again."""
+    """A thread for slow work on local files. Publishing repeats whatever fails or is missed here.
+
+    It holds no state and needs no settings, so all builds in a process share it.
+    """
     return ThreadPoolExecutor(1)

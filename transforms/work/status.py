@@ -6,7 +6,6 @@ at all. A store to mapped memory costs almost nothing and outlives the process.
 
 import contextlib
 import enum
-import functools
 import mmap
 import os
 import socket
@@ -50,13 +49,14 @@ def name_for(pid: int) -> str:
 
 
 def own(job: Job | None) -> StatusFile:
-    return _own(job and job.status_folder)
-
-
-@functools.lru_cache(maxsize=1)
-def _own(folder: str | None) -> StatusFile:
-    if folder is None:
+    """This process's status file for the job. Without a folder, what is written to it is lost."""
+    if job is None or job.status_folder is None:
         return StatusFile(mmap.mmap(-1, _SIZE))
+    return job.files.call(_own, job.status_folder)
+
+
+@storage.build_cache(maxsize=1)
+def _own(folder: str) -> StatusFile:
     path = os.path.join(folder, name_for(os.getpid()))
     storage.write(path, bytes(_SIZE))
     with open(path, "r+b") as file:

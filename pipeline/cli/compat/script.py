@@ -48,8 +48,8 @@ class Script(click.Command):
 
         flags, added = ctx.params["flags"], ctx.params["added"]
         asked = self._read_added(ctx, added)
-        storage.configure(asked.storage_settings())
-        arguments = [*self._translate(flags, asked), *added]
+        with storage.for_build(asked.storage_settings(), asked.encoding):
+            arguments = [*self._translate(flags, asked), *added]
         say(asked, shlex.join(["soundshard", "build", *arguments]))
         with build.command.make_context("build", arguments, ctx.find_root()) as context:
             build.command.invoke(context)

@@ -13,6 +13,7 @@ from threadpoolctl import threadpool_limits
 
 from soundshard.pipeline.beam_import import process_is_ours
 from soundshard.pipeline.runners.base import Graph
+from soundshard.pipeline.runners.local.shared_setting import SharedSetting
 
 # What `engine`, `sharing` and `forking` reach for below `apache_beam.runners`, with the names
 # that its code must use.
@@ -53,7 +54,7 @@ def lacking_internal() -> str | None:
 def run(graph: Graph, flags: Sequence[str]) -> None:
     pipeline = beam.Pipeline(FnApiRunner(), PipelineOptions(list(flags)))
     graph(pipeline)
-    with threadpool_limits(1), quiet_beam():
+    with _one_thread(), quiet_beam():
         try:
             pipeline.run()
         except RuntimeError as error:
@@ -62,6 +63,13 @@ def run(graph: Graph, flags: Sequence[str]) -> None:
             raise
 
 
+@SharedSetting
+def _one_thread() -> contextlib.AbstractContextManager[object]:
+    limits: contextlib.AbstractContextManager[object] = threadpool_limits(1)
+    return limits
+
+
+@SharedSetting
 @contextlib.contextmanager
 def quiet_beam() -> Iterator[None]:
     """Beam logs each error with its traceback, and its threads die loudly with their workers."""

@@ -1,4 +1,4 @@
-"""What a step is set up from: a prepared job, or in a user's own pipeline a recipe alone.
+"""What a stage is set up from: a prepared job, or in a user's own pipeline a recipe alone.
 
 The two differ in where labels get their ids, and in what a row and a record look like.
 """
@@ -31,12 +31,15 @@ RecipeLike = str | os.PathLike[str] | Mapping[str, Any]
 
 
 class RejectedError(SoundshardError):
-    """A bad row, where there is no job to list it."""
+    """A bad row in a pipeline that has no job, and so no list of rejects."""
 
 
 class JobSetting:
+    """Takes recipes, label ids and vocabularies from the plan of a prepared job."""
+
     def __init__(self, job: Job) -> None:
         self.job = job
+        self.files = job.files
         self._stages: dict[tuple[str, str], RecordMaker] = {}
         self._by_split: dict[str, RecordMaker] = {}
 
@@ -69,9 +72,12 @@ class JobSetting:
 
 
 class RecipeSetting:
+    """Takes everything from a recipe, which must then list its classes and symbols."""
+
     job = None
 
     def __init__(self, recipe: RecipeLike) -> None:
+        self.files = storage.Storage()  # its clients follow the environment
         self._recipe = load_recipe(recipe, (), storage.read)
         self._label_map = {name: n for n, name in enumerate(self._recipe.labels.classes or ())}
         self._stages: dict[str, RecordMaker] = {}
@@ -138,9 +144,9 @@ class RecipeSetting:
 
 
 def _check_versions(submitters: dict[str, str], recipe: Recipe) -> None:
-    """A fingerprint has the submitter's versions, so a rerun would trust another's records."""
+    """Fingerprints hold the submitter's library versions, so workers must have the same."""
     theirs, ours = shaping(submitters, recipe), shaping(versions(), recipe)
-    # A library that only one of them has decides no result: without it, a file fails the run.
+    # A library that a worker lacks changes no record, because a file that needs it fails the run.
     if different := differences(theirs, {name: ours.get(name, theirs[name]) for name in theirs}):
         raise SoundshardError(
             f"A worker's versions are not the submitter's: it has {different}. "

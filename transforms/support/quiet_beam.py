@@ -1,6 +1,6 @@
 """Apache Beam, imported without its warnings. Import it from here before any of its modules."""
 
-from soundshard.transforms.quiet import quietly
+from soundshard.transforms.support.quiet import quietly
 
 with quietly():
     import apache_beam as beam

@@ -1,22 +1,17 @@
-"""From lines of text to the rows that `Decode` takes."""
+"""Turn the lines of a manifest into the rows that `Decode` takes, in a user's own pipeline."""
 
 import csv
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from soundshard.transforms.quiet_beam import beam  # isort: skip
+from soundshard.transforms.support.quiet_beam import beam  # isort: skip
 
-import msgspec
-from apache_beam.pvalue import PBegin, PCollection
+from apache_beam.pvalue import PCollection
 
 from soundshard.core.errors import quoted
 from soundshard.sources.manifest.table import Number
-from soundshard.transforms.beam_io import read_lines
-from soundshard.transforms.settings import RejectedError
-from soundshard.transforms.work import manifest, reuse
-from soundshard.transforms.work.job import Job
-from soundshard.transforms.work.manifest import Batch
+from soundshard.transforms.support.settings import RejectedError
 
 
 @beam.typehints.with_output_types(dict[str, Any])
@@ -29,10 +24,13 @@ class ParseRows(beam.PTransform):
 
     def __init__(self, header: str | Sequence[str] | None = None) -> None:
         super().__init__()
-        self._names, self._delimiter = None if header is None else list(header), ","
+        self._names: list[str] | None = None
+        self._delimiter = ","
         if isinstance(header, str):
             self._delimiter = max(",\t;|", key=header.count)
             self._names = _cells(header.strip("\ufeff\r\n"), self._delimiter)
+        elif header is not None:
+            self._names = list(header)
 
     def with_exception_handling(self, *tags: str, **options: Any) -> beam.PTransform:
         """Give (good, bad) as `ParDo`'s does."""
@@ -71,45 +69,3 @@ def _parse(line: str, names: list[str] | None, delimiter: str) -> list[dict[str,
 
 def _cells(line: str, delimiter: str) -> list[str]:
     return next(csv.reader([line], delimiter=delimiter, strict=True))
-
-
-class ReadCorpus(beam.PTransform):
-    """The job's rows, for `Decode`. Rows that can be reused go straight to `WriteDataset`."""
-
-    def __init__(self, job: Job) -> None:
-        super().__init__()
-        self._job = job
-
-    def expand(self, start: PBegin) -> PCollection:
-        job = self._job
-
-        def check(line: bytes) -> Iterable[bytes]:
-            again = reuse.check_records(job, msgspec.json.decode(line, type=reuse.Wanted))
-            return map(msgspec.json.encode, again)
-
-        def parse(line: bytes) -> Iterator[Any]:
-            return manifest.read_batch(job, msgspec.json.decode(line, type=Batch))
-
-        batches = start | "ReadFromText" >> read_lines(job, manifest.LIST_NAME)
-        if job.plan.records_to_reuse:
-            damaged = (
-                start
-                | "ListReused" >> read_lines(job, reuse.LIST_NAME)
-                | "SpreadReused" >> Spread()
-                | "CheckReused" >> beam.FlatMap(check).with_output_types(bytes)
-            )
-            batches = (batches, damaged) | beam.Flatten()
-        return batches | Spread() | "ParseRows" >> beam.FlatMap(parse).with_output_types(Any)
-
-
-class Spread(beam.PTransform):
-    """Deal tasks, as bytes, out to the workers, each once.
-
-    The local runner deals keys in turn, so this is even where Reshuffle's random keys are not.
-    """
-
-    def expand(self, tasks: PCollection) -> PCollection:
-        keyed = tasks | "Key" >> beam.Map(lambda task: (task, b"")).with_output_types(
-            tuple[bytes, bytes]
-        )
-        return keyed | beam.GroupByKey() | beam.Keys()

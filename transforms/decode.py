@@ -1,0 +1,79 @@
+"""Turn rows into clips of samples."""
+
+import dataclasses
+import os
+from collections.abc import Iterator, Mapping
+
+from soundshard.transforms.support.quiet_beam import beam  # isort: skip
+
+from soundshard.core.clip import Clip
+from soundshard.core.drops import DropError
+from soundshard.core.errors import UsageError
+from soundshard.transforms.support.settings import RecipeLike, RecipeSetting
+from soundshard.transforms.support.stage import METRICS, Stage, StageFn
+from soundshard.transforms.work import status
+from soundshard.transforms.work.job import Job
+from soundshard.transforms.work.manifest import Fetched
+
+
+class _DecodeFn(StageFn):
+    def start_bundle(self) -> None:
+        super().start_bundle()
+        self._status = status.own(self.setting.job)
+        self._rows = beam.metrics.Metrics.counter(METRICS, "rows")
+        self._seconds = beam.metrics.Metrics.counter(METRICS, "audio_seconds")
+        self._uncounted_seconds = 0.0  # a counter takes only whole numbers
+
+    def outputs(self, element: object) -> Iterator[Clip]:
+        row, data = element if isinstance(element, Fetched) else self.setting.fetch(element)
+        is_counted = row.share[0] == 0  # of the workers that share a long row, only the first
+        self._rows.inc(int(is_counted))
+        self._status.working_on(row.path)
+        try:
+            if row.drop:
+                raise DropError(row.drop)
+            clip = self.setting.stages(row.split).decode(row, data)
+        except DropError as error:
+            self.drop(row, row.id, error.drop)
+        else:
+            if is_counted:
+                whole, self._uncounted_seconds = divmod(self._uncounted_seconds + clip.seconds, 1)
+                self._seconds.inc(int(whole))
+            yield self._for_user_step(clip) if self.has_user_step else clip
+        self._status.working_on("")
+        if is_counted:
+            self._status.count(status.Phase.DECODE)
+
+    def _for_user_step(self, clip: Clip) -> Clip:
+        """A step may change samples in place, so it gets a copy of any that are still needed."""
+        if self.notes:
+            self.notes.decoded(clip.lineage.row)
+        decoded = clip.lineage.decoded
+        if decoded is None or decoded.flac is None:
+            clip.lineage = dataclasses.replace(clip.lineage, decoded=None)
+        if clip.samples is not None and (clip.lineage.decoded or not clip.samples.flags.writeable):
+            clip.samples = clip.samples.copy()
+        return clip
+
+
+class Decode(Stage):
+    """Rows → a `Clip` each, with the recipe's channels and sample rate.
+
+    A row is a path, or a dict with a manifest's columns. `columns` says which is which, where
+    their names do not, and relative paths start from `audio_root`.
+    """
+
+    _fn = _DecodeFn
+
+    def __init__(
+        self,
+        job: Job | RecipeLike = "waveform",
+        *,
+        audio_root: str | os.PathLike[str] | None = None,
+        columns: Mapping[str, str] | None = None,
+    ) -> None:
+        super().__init__(job)
+        if isinstance(self._setting, RecipeSetting):
+            self._setting.read_rows_with(audio_root, columns or {})
+        elif audio_root or columns:
+            raise UsageError("Give audio_root and columns to prepare(), which reads the rows.")

@@ -1,0 +1,51 @@
+"""Turn clips into the bytes of their records."""
+
+import dataclasses
+from collections import Counter
+from collections.abc import Iterable
+
+import numpy as np
+
+from soundshard.core.clip import Clip
+from soundshard.dataset.encoding.encoder import Encoded
+from soundshard.transforms.support.stage import ClipFn, Stage
+
+
+class _EncodeFn(ClipFn):
+    def start_bundle(self) -> None:
+        super().start_bundle()
+        self._row = -1
+        self._ids_in_row: Counter[str] = Counter()
+
+    def apply(self, clip: Clip) -> Iterable[Encoded | bytes]:
+        if self.has_user_step:
+            if self.setting.job:
+                clip = self._with_unique_id(clip)
+            clip = _with_original_samples(clip)
+        return self.setting.encode(clip)
+
+    def _with_unique_id(self, clip: Clip) -> Clip:
+        """Number the clips that a step derived from one row and left with one id."""
+        if clip.lineage.row.number != self._row:
+            self._row, self._ids_in_row = clip.lineage.row.number, Counter()
+        self._ids_in_row[clip.id] += 1
+        count = self._ids_in_row[clip.id]
+        return clip if count == 1 else dataclasses.replace(clip, id=f"{clip.id}~{count}")
+
+
+def _with_original_samples(clip: Clip) -> Clip:
+    """If a step left its copy of the samples unchanged, the file's own FLAC can still be stored."""
+    decoded = clip.lineage.decoded
+    if decoded and clip.samples is not None and decoded.sample_rate == clip.sample_rate:
+        is_same = np.array_equal(decoded.samples, clip.samples)
+        return dataclasses.replace(clip, samples=decoded.samples) if is_same else clip
+    return clip
+
+
+class Encode(Stage):
+    """Clips → the bytes of their records."""
+
+    _fn = _EncodeFn
+
+    def _output_type(self) -> type:
+        return Encoded if self._setting.job else bytes
