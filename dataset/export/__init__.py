@@ -1,6 +1,5 @@
 """`soundshard export`: a dataset's records in another tool's format, a file for each shard."""
 
-import os
 import re
 from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
@@ -11,95 +10,83 @@ from soundshard import storage
 from soundshard.core.cpus import usable_cores
 from soundshard.core.errors import UsageError, quoted
 from soundshard.dataset.export import parquet, webdataset
+from soundshard.dataset.export.destination import DATA, README, Destination
 from soundshard.dataset.export.samples import Samples
 from soundshard.dataset.reading.stored import Stored
 from soundshard.storage.ahead import map_ahead
 
 Format = Literal["parquet", "webdataset"]
 
-_DATA, _README = "data", "README.md"
-_UNFINISHED = ".soundshard-export"  # hidden, so that no reader takes what is in it
-_MARK = f"{_UNFINISHED}/unfinished"
-
 
 class Exported(NamedTuple):
+    """What an export wrote, for its summary."""
+
     records: int
     files: int
     bytes: int
-    renamed: dict[str, str]  # splits
+    renamed_splits: dict[str, str]
+    renamed_keys: dict[str, str]
 
 
 def export(
     out: str, to: Format, target: str, splits: Sequence[str] | None, workers: int | None
 ) -> Exported:
-    stored, target = Stored(storage.absolute(out), splits), storage.absolute(target)
+    """Write these splits of the dataset in `out`, or all of them, to the folder `target`."""
+    stored = Stored(storage.absolute(out), splits)
     samples = Samples(stored)
-    card_names = _card_names(list(stored.splits))
-    files = {
-        split: [
-            f"{_DATA}/{card_names[split]}-{number:05d}-of-{len(each.shards):05d}.parquet"
-            if to == "parquet"
-            else f"{_DATA}/{split}/{number:05d}-of-{len(each.shards):05d}.tar"
-            for number in range(len(each.shards))
-        ]
-        for split, each in stored.splits.items()
+    hub_names = _hugging_face_names(list(stored.splits))
+    files_by_split = {
+        hub_names[name]: _file_names(to, name, hub_names[name], len(split.shards))
+        for name, split in stored.splits.items()
     }
-    names = [name for each in files.values() for name in each]
+    names = [name for files in files_by_split.values() for name in files]
     write = parquet.write if to == "parquet" else webdataset.write
-    _begin(target)
+    destination = Destination(storage.absolute(target))
 
     def write_shard(number: int) -> int:
-        with storage.create(storage.join(target, _UNFINISHED, names[number])) as file:
+        with destination.create(names[number]) as file:
             write(samples, number, file)
             return file.tell()
 
+    destination.prepare()
     size = sum(map_ahead(write_shard, range(len(names)), workers or usable_cores()))
-    _finish(target, names, _card({card_names[split]: each for split, each in files.items()}))
-    renamed = {split: name for split, name in card_names.items() if name != split}
-    return Exported(len(stored), len(names), size, renamed)
+    with destination.create(README) as file:
+        file.write(_dataset_card(files_by_split).encode())
+    destination.publish()
+    return Exported(
+        records=len(stored),
+        files=len(names),
+        bytes=size,
+        renamed_splits={old: new for old, new in hub_names.items() if new != old},
+        renamed_keys={old: new for old, new in samples.exported_names.items() if new != old},
+    )
 
 
-def _card_names(splits: Sequence[str]) -> dict[str, str]:
-    """Hugging Face allows only words with dots between them, and keeps `all` for itself."""
-    names: dict[str, str] = {}
+def _file_names(to: Format, split: str, hub_name: str, count: int) -> list[str]:
+    numbers = [f"{number:05d}-of-{count:05d}" for number in range(count)]
+    if to == "parquet":
+        return [f"{DATA}/{hub_name}-{number}.parquet" for number in numbers]
+    return [f"{DATA}/{split}/{number}.tar" for number in numbers]
+
+
+def _hugging_face_names(splits: Sequence[str]) -> dict[str, str]:
+    """A name for each split. Hugging Face allows only words joined by dots, and not `all`."""
+    splits_by_name: dict[str, str] = {}
     for split in splits:
         name = ".".join(re.findall(r"\w+", split)) or "_"
-        name += "_" if name.lower() == "all" else ""
-        if other := names.get(name):
+        if name.lower() == "all":
+            name += "_"
+        if other := splits_by_name.get(name):
             raise UsageError(
                 f"The splits {quoted(other)} and {quoted(split)} would both be {quoted(name)}. "
                 "Export one at a time, with --split."
             )
-        names[name] = split
-    return {split: name for name, split in names.items()}
+        splits_by_name[name] = split
+    return {split: name for name, split in splits_by_name.items()}
 
 
-def _card(files: Mapping[str, list[str]]) -> str:
-    """It names every file, so that `datasets` fails where one is missing."""
+def _dataset_card(files: Mapping[str, list[str]]) -> str:
+    """The README. It names every file, so that `datasets` fails if one is missing."""
     splits = [{"split": split, "path": paths} for split, paths in files.items()]
     header = {"configs": [{"config_name": "default", "data_files": splits}]}
     return f"---\n{yaml.safe_dump(header, sort_keys=False, allow_unicode=True)}---\n"
-
-
-def _begin(target: str) -> None:
-    if storage.stat(storage.join(target, _MARK)):
-        storage.delete_tree(storage.join(target, _DATA))
-        storage.delete([storage.join(target, _README)])
-        storage.delete_tree(storage.join(target, _UNFINISHED))
-    if storage.stat(target) or next(storage.walk(target), None):
-        raise UsageError(f"{target} is not an empty folder. Delete it, or name another with -o.")
-    storage.write(storage.join(target, _MARK), b"")
-
-
-def _finish(target: str, names: Sequence[str], card: str) -> None:
-    unfinished = storage.join(target, _UNFINISHED)
-    storage.write(storage.join(target, _README), card.encode())
-    if storage.is_local(target):
-        os.rename(storage.join(unfinished, _DATA), storage.join(target, _DATA))
-    else:  # a store cannot rename a folder
-
-        def move(name: str) -> None:
-            storage.move(storage.join(unfinished, name), storage.join(target, name))
-
-        list(map_ahead(move, names))
-    storage.delete_tree(unfinished)

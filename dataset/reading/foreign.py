@@ -12,7 +12,8 @@ from soundshard import storage
 from soundshard.configs.recipe import Compression
 from soundshard.core.errors import SoundshardError
 from soundshard.dataset.reading.media import AUDIO_KEYS
-from soundshard.dataset.reading.shown import ShownRecord, stated_rate
+from soundshard.dataset.reading.sample_rates import stated_rate
+from soundshard.dataset.reading.shown import ShownRecord
 from soundshard.dataset.reading.values import Values
 from soundshard.dataset.records import framing
 from soundshard.dataset.records.compression import decompressed, sniff

@@ -4,9 +4,8 @@ from typing import NamedTuple
 
 from soundshard import storage
 from soundshard.configs.text import Text
-from soundshard.dataset.model import Split
-from soundshard.dataset.reading.media import samples_of
 from soundshard.dataset.reading.records import Records
+from soundshard.dataset.reading.sample_rates import sample_rate_of
 from soundshard.dataset.reading.values import Values
 from soundshard.processing.text import characters
 
@@ -30,24 +29,6 @@ def shown_record(records: Records, position: int) -> ShownRecord:
     split = records.splits[records.indexed(position, "split")]
     rate = sample_rate_of(values, split, records.indexed(position, "seconds"))
     return ShownRecord(place, values, rate, labels, _spelt(records, position, values))
-
-
-def stated_rate(values: Values) -> int | None:
-    """A column or an array may go by this name and hold anything."""
-    rate = str(values.get("sample_rate", ""))
-    return int(rate) if rate.isascii() and rate.isdigit() and 0 < int(rate[:12]) < 2**28 else None
-
-
-def sample_rate_of(values: Values, split: Split, seconds: float) -> int | None:
-    """Only the standard layout states the rate."""
-    samples = None if "sample_rate" in values else samples_of(values)
-    if samples is None or not seconds:
-        return stated_rate(values)
-    rate = split.recipe["audio"]["sample_rate"]
-    if isinstance(rate, int):
-        return rate
-    is_whole_clip = "segment" not in values and "segments" not in values
-    return round(len(samples) / seconds) if is_whole_clip else None
 
 
 def _spelt(records: Records, position: int, values: Values) -> str | None:

@@ -1,4 +1,4 @@
-"""soundshard export"""
+"""The command `soundshard export`."""
 
 from typing import Literal
 
@@ -39,5 +39,7 @@ def command(
         f"Exported {count(done.records, 'record')} to {one_line(output)}: "
         f"{count(done.files, 'file')}, {size(done.bytes)}."
     )
-    for ours, theirs in done.renamed.items():
+    for ours, theirs in done.renamed_splits.items():
         click.echo(f"To Hugging Face datasets, the split {quoted(ours)} is {quoted(theirs)}.")
+    for key, name in done.renamed_keys.items():
+        click.echo(f"The key {quoted(key)} is exported as {quoted(name)}, since its name is taken.")

@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import re
 
 from soundshard import storage
 from soundshard.core.errors import UsageError
@@ -11,8 +12,14 @@ from soundshard.pipeline.report import checks, contents, drops, samples
 from soundshard.pipeline.report.markup import Html, tag
 from soundshard.pipeline.report.style import STYLE
 
-# Should anything ever slip past the escaping, it can neither run nor reach out.
+# If any markup ever gets past the escaping, this stops it from running or using the network.
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; media-src data:"
+
+# How every report starts, including those of earlier releases.
+_START_OF_A_REPORT = re.compile(
+    rb'<!doctype html>\n<html lang="en"><head>(<meta [^>]*>)+'
+    rb"<title>[^<]*: soundshard report</title>"
+)
 
 # A section that has nothing to show gives no content, and is left out.
 _SECTIONS = {
@@ -30,7 +37,10 @@ _SECTIONS = {
 
 
 def write_report(out: str | os.PathLike[str], target: str | None = None) -> str:
-    """Write the page about the dataset in `out`, and return its path."""
+    """Write the page about the dataset in `out`, and return its path.
+
+    A file that `target` names is replaced. Under the default name, only an earlier report is.
+    """
     splits = open_dataset(storage.absolute(out)).splits
     records = read(out, sorted(splits, key=lambda name: -splits[name].records) or None)
     name = posixpath.basename(records.folder)
@@ -38,8 +48,16 @@ def write_report(out: str | os.PathLike[str], target: str | None = None) -> str:
     own = [DATASET, *(file.path for file in records.dataset.all_files())]
     if path in {storage.join(records.folder, each) for each in own}:
         raise UsageError(f"{path} is part of the dataset. Name another file with -o.")
+    if not target and storage.stat(path) and not _is_a_report(path):
+        raise UsageError(
+            f"{path} exists, and is not a soundshard report. Move it, or name a file with -o."
+        )
     storage.write(path, f"<!doctype html>\n{_page(name, records)}\n".encode())
     return path
+
+
+def _is_a_report(path: str) -> bool:
+    return _START_OF_A_REPORT.match(storage.read(path, 0, 4096)) is not None
 
 
 def _page(name: str, records: Records) -> Html:

@@ -201,3 +201,20 @@ def test_the_page_goes_to_the_working_folder_and_never_over_the_dataset(
     assert sorted(out.rglob("*")) == before
     with pytest.raises(UsageError, match="part of the dataset"):
         write_report(out, "data/birds/dataset.json")
+
+
+def test_under_its_default_name_a_report_replaces_only_an_earlier_report(
+    flawed, tmp_path, monkeypatch
+):
+    out, page = flawed.parent / "out", tmp_path / "out-report.html"
+    monkeypatch.chdir(tmp_path)
+    mine = "<!doctype html>\n<title>My notes on the soundshard report</title>"
+    page.write_text(mine)
+    with pytest.raises(UsageError, match=r"out-report\.html exists.*-o"):
+        write_report(out)
+    assert page.read_text() == mine
+
+    write_report(out, str(page))
+    page.write_bytes(page.read_bytes().replace(b"<h1>out", b"<h1>last night's"))
+    write_report(out)
+    assert page.read_bytes() == flawed.read_bytes()
