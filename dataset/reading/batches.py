@@ -1,9 +1,9 @@
-"""One rank's padded batches of an epoch, as a map-style dataset."""
+"""`batches()`: one epoch of padded batches for one rank, which can be indexed like a list."""
 
 import operator
 import threading
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, SupportsIndex
+from typing import Any, SupportsIndex
 
 import msgspec
 import numpy as np
@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 from soundshard import storage
 from soundshard.core.errors import UsageError, quoted
 from soundshard.dataset.reading import epoch as epochs
-from soundshard.dataset.reading import options, padding
-from soundshard.dataset.reading.stored import Places, Stored
+from soundshard.dataset.reading import options, padding, safeguards
+from soundshard.dataset.reading.selection import Selection
+from soundshard.dataset.reading.stored import Places
 from soundshard.dataset.reading.values import Values, parse_values
 from soundshard.dataset.records.schema import Field, Schema
 
@@ -21,20 +22,15 @@ _WHISPER_SECONDS = 30
 _LARGEST_KEPT_BLOCK = 31 * 2**20
 
 
-class Part(NamedTuple):
-    """Some records of one dataset, and how many of them an epoch draws."""
-
-    stored: Stored
-    places: Places
-    per_epoch: int
-
-
 class Batchable:
-    def _parts(self) -> list[Part]:
+    """Gives the method `batches` to what `read` and `mix` return."""
+
+    def _selections(self) -> list[Selection]:
         raise NotImplementedError
 
-    def _check_keys(self, schema: Schema) -> None:
-        """Raises if these keys cannot share a batch."""
+    def _drawn_before(self, epoch: int) -> list[int]:
+        """For each selection, how many records all the epochs before this one have drawn."""
+        raise NotImplementedError
 
     def batches(
         self,
@@ -55,14 +51,15 @@ class Batchable:
         """An epoch of padded NumPy batches, with `KEY_length` for each key whose length varies.
 
         Args:
-            max_seconds: Batch records of like length, up to this much with the padding.
+            max_seconds: Batch records of similar length, up to this many seconds with padding.
             batch_size: The most records in a batch. By itself it gives batches of any lengths.
             seed, epoch: Together they decide the batches and their order.
             worker: `(rank, ranks)`: give only this rank's batches. All ranks get as many.
             start: Resume after this many batches of the epoch, counted over all ranks.
-            drop_remainder: Leave out the batches that are too few for a last step of all ranks,
-                rather than split them, and with `batch_size` alone the batch that is not full.
+            drop_remainder: Leave out the last step if it has too few batches for all ranks.
+                With `batch_size` alone, also leave out the batch that is not full.
             crop_seconds: Cut longer audio and features to this length, at a seeded random place.
+                Transcripts cannot be cut, so with those you must give `keys`.
             keys, pad, float_audio, normalize: As for `load`.
         """
         if max_seconds is None and batch_size is None:
@@ -75,41 +72,55 @@ class Batchable:
         if batch_size is not None:
             options.check_whole("batch_size", batch_size, above=0)
         rank, ranks = options.checked_worker(worker)
-        parts = self._parts()
-        padder = _padder(parts, keys, pad or {}, float_audio, normalize)
-        self._check_keys(padder.schema)
-        seconds = [_seconds(part, padder.schema, max_seconds, crop_seconds) for part in parts]
 
-        whole = _plan(parts, seconds, epochs.Limits(max_seconds, batch_size), seed, epoch)
-        spans = np.stack([whole.edges[:-1], whole.edges[1:]], axis=1)
+        selections = self._selections()
+        safeguards.check_selections_do_not_leak(selections)
+        padder = _make_padder(selections, keys, pad or {}, float_audio, normalize)
+        safeguards.check_comparable(selections, padder.schema)
+        seconds = [
+            _seconds_in_a_batch(selection, padder.schema, max_seconds, crop_seconds)
+            for selection in selections
+        ]
+        if crop_seconds and keys is None:
+            for stored, places in selections:
+                if (stored.seconds[places] > crop_seconds).any():
+                    safeguards.check_crop_keeps_targets_true(padder.schema, stored.splits.values())
+
+        draws = list(map(range, self._drawn_before(int(epoch)), self._drawn_before(int(epoch) + 1)))
+        limits = epochs.Limits(max_seconds, batch_size)
+        plan = _plan_epoch(selections, draws, seconds, limits, seed, epoch)
+        spans = np.stack([plan.edges[:-1], plan.edges[1:]], axis=1)
         if drop_remainder and max_seconds is None:
             spans = spans[spans[:, 1] - spans[:, 0] == batch_size]
         steps = epochs.steps_of_rank(spans[start:], rank, ranks, drop_remainder)
-        return Batches(parts, whole, steps, padder, crop_seconds, (seed, epoch))
+        return Batches(selections, plan, steps, padder, crop_seconds, (seed, epoch))
 
 
 class Batches:
-    """Dicts of NumPy arrays, and of lists for strings. Reading is fastest in ascending order."""
+    """A sequence of batches, each a dict of NumPy arrays, with lists for strings.
+
+    Any order of access works, and ascending order is the fastest.
+    """
 
     def __init__(
         self,
-        parts: Sequence[Part],
-        whole: epochs.Epoch,
+        selections: Sequence[Selection],
+        plan: epochs.Epoch,
         steps: Places,
         padder: padding.Padder,
         crop_seconds: float | None,
         seed: tuple[int, int],
     ) -> None:
-        self._stored = [part.stored for part in parts]
-        self._firsts = _firsts(parts)
-        self._records, self._steps = whole.records, steps
-        self._pools = whole.pools.searchsorted(steps[:, 0], "right")  # of each step
+        self._stored = [selection.stored for selection in selections]
+        self._first_numbers = _first_record_numbers(selections)
+        self._records, self._steps = plan.records, steps
+        self._pool_of_step = plan.pools.searchsorted(steps[:, 0], "right")
         self._padder, self._crop_seconds, self._seed = padder, crop_seconds, seed
         self._can_seek = all(file.is_seekable for each in self._stored for file in each.files)
         self._is_local = all(storage.is_local(each.folder) for each in self._stored)
-        self._ahead = _Ahead()
-        # Once glibc has freed a block this large, it keeps twice as much for reuse, in forked
-        # loaders too. Otherwise each batch would pay for fresh pages.
+        self._cache = _PrefetchCache()
+        # After glibc has freed a block this large, it keeps freed memory for reuse, also in forked
+        # loaders. Without this, each batch would have to get new pages from the system.
         np.empty(_LARGEST_KEPT_BLOCK, np.uint8)
 
     def __len__(self) -> int:
@@ -123,20 +134,23 @@ class Batches:
         if not -len(self) <= step < len(self):
             raise IndexError(f"There is no batch {step:,} among {len(self):,}.")
         step %= len(self)
-        is_cheap = self._can_seek and self._is_local
-        found = self._fetch([step]) if is_cheap else self._fetch_ahead(step)
-        return self._padder([self._parsed(at, found) for at in range(*self._steps[step])])
+        reads_are_cheap = self._can_seek and self._is_local
+        fetched = self._fetch([step]) if reads_are_cheap else self._prefetch(step)
+        batch = self._padder([self._parse(at, fetched) for at in range(*self._steps[step])])
+        safeguards.check_one_sample_rate(batch)
+        return batch
 
     def __repr__(self) -> str:
         return f"<{len(self):,} batches of {int(np.diff(self._steps).sum()):,} records>"
 
-    def _parsed(self, at: int, found: Mapping[int, bytes]) -> Values:
+    def _parse(self, at: int, fetched: Mapping[int, bytes]) -> Values:
+        """Parse and crop the record at this position of the epoch."""
         record = int(self._records[at])
-        part = int(self._firsts.searchsorted(record, "right")) - 1
-        stored, place = self._stored[part], record - self._firsts[part]
-        own = stored.files[int(stored.file_numbers(place))].split.schema
-        schema = {key: own.get(key, field) for key, field in self._padder.schema.items()}
-        values = parse_values(found[record], schema, copy=False)  # padding copies them
+        source = int(self._first_numbers.searchsorted(record, "right")) - 1
+        stored, place = self._stored[source], record - self._first_numbers[source]
+        stored_schema = stored.files[int(stored.file_numbers(place))].split.schema
+        schema = {key: stored_schema.get(key, field) for key, field in self._padder.schema.items()}
+        values = parse_values(fetched[record], schema, copy=False)  # padding copies them
         if self._crop_seconds and stored.seconds[place] > self._crop_seconds:
             share = np.random.default_rng([*self._seed, at, 0, 2]).random()
             padding.crop(values, stored.seconds[place], self._crop_seconds, share)
@@ -145,99 +159,108 @@ class Batches:
     def _fetch(self, steps: Sequence[int]) -> dict[int, bytes]:
         records = np.concatenate([self._records[slice(*self._steps[step])] for step in steps])
         found: dict[int, bytes] = {}
-        for stored, first in zip(self._stored, self._firsts.tolist(), strict=False):
+        for stored, first in zip(self._stored, self._first_numbers.tolist(), strict=False):
             places = records[(records >= first) & (records < first + len(stored))] - first
             found |= {first + place: data for place, data in stored.fetch(places).items()}
         return found
 
-    def _fetch_ahead(self, step: int) -> Mapping[int, bytes]:
-        """Fetches at once what this process will want of a pool.
+    def _prefetch(self, step: int) -> Mapping[int, bytes]:
+        """Fetch, in one go, all the records of this step's pool that this process will need.
 
-        A loader's processes take turns, so the distance from the last step tells which are ours.
+        A DataLoader's processes take steps in turn. So the distance from the previous step to this
+        one tells which later steps this process will be asked for.
         """
-        ahead, pool = self._ahead, int(self._pools[step])
-        with ahead.lock:
-            stride = 0 if ahead.step is None else abs(step - ahead.step)
-            ahead.step = step
-            steps, found = ahead.pools.pop(pool, (set(), {}))
-            # Threads may still ask for the pool before.
-            ahead.pools = dict([*list(ahead.pools.items())[-1:], (pool, (steps, found))])
-            if step not in steps:
-                first, end = self._pools.searchsorted([pool, pool + 1]).tolist()
+        cache, pool = self._cache, int(self._pool_of_step[step])
+        with cache.lock:
+            stride = 0 if cache.previous_step is None else abs(step - cache.previous_step)
+            cache.previous_step = step
+            fetched_steps, fetched = cache.use_pool(pool)
+            if step not in fetched_steps:
+                first, end = self._pool_of_step.searchsorted([pool, pool + 1]).tolist()
                 if self._can_seek:
                     wanted = range(step, end, stride or end)
-                elif stride and not steps:
+                elif stride and not fetched_steps:
                     wanted = range(step, end, stride)
-                else:  # each wrong guess would mean decompressing again
+                else:  # take the whole pool, since each wrong guess means decompressing again
                     wanted = range(first, end)
-                found |= self._fetch(sorted(set(wanted) - steps))
-                steps.update(wanted)
-            return found
+                fetched |= self._fetch(sorted(set(wanted) - fetched_steps))
+                fetched_steps.update(wanted)
+            return fetched
 
 
-class _Ahead:
-    """What one process has fetched: for two pools at most, the steps and their records."""
+class _PrefetchCache:
+    """The steps that one process has fetched, and their records, for at most two pools."""
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
-        self.step: int | None = None
-        self.pools: dict[int, tuple[set[int], dict[int, bytes]]] = {}
+        self.previous_step: int | None = None
+        self._pools: dict[int, tuple[set[int], dict[int, bytes]]] = {}
+
+    def use_pool(self, pool: int) -> tuple[set[int], dict[int, bytes]]:
+        """A pool's entry. The pool used before it stays, as other threads may still need that."""
+        entry = self._pools.pop(pool, (set(), {}))
+        for older in list(self._pools)[:-1]:
+            del self._pools[older]
+        self._pools[pool] = entry
+        return entry
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Ahead, ()
+        return _PrefetchCache, ()  # another process starts with an empty cache
 
 
-def _firsts(parts: Sequence[Part]) -> Places:
-    """Records are numbered through the parts' datasets, one after the other."""
-    return np.cumsum([0, *(len(part.stored) for part in parts)])
+def _first_record_numbers(selections: Sequence[Selection]) -> Places:
+    """An epoch numbers the records of all its datasets in one run. Each dataset starts here."""
+    return np.cumsum([0, *(len(selection.stored) for selection in selections)])
 
 
-def _plan(
-    parts: Sequence[Part],
+def _plan_epoch(
+    selections: Sequence[Selection],
+    draws: Sequence[range],
     seconds: Sequence[NDArray[np.float64]],
     limits: epochs.Limits,
     seed: int,
     epoch: int,
 ) -> epochs.Epoch:
     sources = []
-    for (stored, places, per_epoch), first in zip(parts, _firsts(parts), strict=False):
-        records = np.sort(places + first).astype(np.int32)  # a plan makes several copies
+    first_numbers = _first_record_numbers(selections)
+    for (stored, places), drawn, first in zip(selections, draws, first_numbers, strict=False):
+        records = np.sort(places + first).astype(np.int32)  # small, as a plan makes several copies
         shards = np.split(records, records.searchsorted(stored.starts[1:-1] + first))
         can_seek = all(file.is_seekable for file in stored.files)
-        sources.append(epochs.ShardSet([each for each in shards if len(each)], can_seek, per_epoch))
-    sizes = [part.stored.sizes for part in parts]
+        sources.append(epochs.ShardSet([shard for shard in shards if len(shard)], can_seek, drawn))
+    sizes = [selection.stored.sizes for selection in selections]
     return epochs.plan(sources, epochs.joined(seconds), epochs.joined(sizes), limits, seed, epoch)
 
 
-def _padder(
-    parts: Sequence[Part],
+def _make_padder(
+    selections: Sequence[Selection],
     keys: Sequence[str] | None,
     pad: Mapping[str, float | str],
     float_audio: bool,
     normalize: bool | str | Sequence[str],
 ) -> padding.Padder:
-    def given(key: str, field: Field) -> Field:
-        """As it is in a batch, where it makes no difference how it was stored."""
+    def as_batched(key: str, field: Field) -> Field:
+        """The field as a batch has it. There, FLAC and raw audio are the same."""
         is_scaled = key == "audio" and float_audio and field.dtype == "int16"
         dtype = "float32" if is_scaled or (key == "features" and normalize) else field.dtype
         return msgspec.structs.replace(field, encoding="raw", dtype=dtype)
 
-    splits = [split for part in parts for split in part.stored.splits.values()]
-    schemas = [{key: given(key, f) for key, f in split.schema.items()} for split in splits]
+    splits = [split for selection in selections for split in selection.stored.splits.values()]
+    schemas = [{key: as_batched(key, f) for key, f in split.schema.items()} for split in splits]
     schema = options.choose_keys(schemas, keys)
     if not isinstance(pad, Mapping):
         raise UsageError('pad goes by key: pad={"tokens": -1}.')
     options.check_known("pad", pad, list(schema))
     values = {key: options.pad_value(key, pad.get(key), f.dtype) for key, f in schema.items()}
-    sources = [(stored.folder, stored.dataset, stored.splits) for stored, _, _ in parts]
+    sources = [(stored.folder, stored.dataset, stored.splits) for stored, _ in selections]
     return padding.Padder(schema, values, float_audio, options.scale_of(sources, schema, normalize))
 
 
-def _seconds(
-    part: Part, schema: Schema, max_seconds: float | None, crop_seconds: float | None
+def _seconds_in_a_batch(
+    selection: Selection, schema: Schema, max_seconds: float | None, crop_seconds: float | None
 ) -> NDArray[np.float64]:
-    """How long each stored record is in a batch. Raises if one of the part's cannot be in any."""
-    stored, places, _ = part
+    """The length that each stored record has in a batch. Raises if a selected one cannot fit."""
+    stored, places = selection
     seconds = stored.seconds
     if not len(places) or not (max_seconds or crop_seconds):
         return seconds
@@ -264,7 +287,7 @@ def _seconds(
         name = stored.index(["id"]).table["id"][longest].as_py()
         raise UsageError(
             f"max_seconds is {max_seconds:g}, but {quoted(name)} alone lasts "
-            f"{seconds[longest]:g} s. Raise it, give crop_seconds={max_seconds:g}, or select the "
-            "shorter records."
+            f"{seconds[longest]:g} s. Raise it, select the shorter records, or, if you need no "
+            f"transcripts, give crop_seconds={max_seconds:g}."
         )
     return seconds

@@ -1,7 +1,8 @@
-"""Which records make which batch: a pure function of the index, a seed and the epoch's number.
+"""Plan an epoch: which records go into which batch. The index, a seed and the epoch decide it.
 
-Records stream from a few shards at a time into pools. Each pool is cut into batches, which
-are shuffled. Ranks take turns in the one list that results, so a count says what has been used.
+Records are taken from a few shards at a time and collected in pools. Each pool is cut into batches,
+and those are shuffled. The result is one list of batches, in which the ranks take turns. So one
+number, the count of batches used, is enough to resume.
 """
 
 import itertools
@@ -16,28 +17,35 @@ from numpy.typing import NDArray
 from soundshard.core.words import count
 from soundshard.dataset.reading.stored import WINDOW, Places
 
-# A reader may have to hold a pool, so it is small. But padding grows as a pool has fewer batches.
+# A reader may have to hold a pool in memory, so pools are small. But a pool of few batches has few
+# records of similar length, and so needs more padding.
 _POOL_BYTES, _LARGEST_POOL_BYTES = 2**28, 2**30
 _POOL_BATCHES = 48
-# By what share of a batch a record may stray from its place by length. It varies the grouping.
-_STRAY = 0.5
+# After sorting by length, each record moves by up to this share of a batch, to vary the batches.
+_JITTER = 0.5
 
 
 class ShardSet(NamedTuple):
-    shards: list[Places]  # the records of each, in stored order
+    """One source of an epoch. Its records repeat endlessly, in a new order on each pass."""
+
+    shards: list[Places]  # the records of each shard, in stored order
     can_seek: bool
-    per_epoch: int
+    drawn: range  # the part of the endless sequence that this epoch takes
 
 
 class Limits(NamedTuple):
-    seconds: float | None  # of a batch with its padding
+    """How large a batch may be."""
+
+    seconds: float | None  # with its padding
     records: int | None
 
 
 class Epoch(NamedTuple):
-    records: Places  # batch after batch
+    """The records of an epoch in order, and where its batches and pools start."""
+
+    records: Places
     edges: NDArray[np.int64]  # batch n is records[edges[n] : edges[n + 1]]
-    pools: NDArray[np.int64]  # likewise
+    pools: NDArray[np.int64]  # pool n is records[pools[n] : pools[n + 1]]
 
 
 def plan(
@@ -48,7 +56,8 @@ def plan(
     seed: int,
     epoch: int,
 ) -> Epoch:
-    records = _interleaved([_stream(each, (seed, n), epoch) for n, each in enumerate(sources)])
+    """Plan one epoch. `seconds` and `sizes` are indexed by a record's number."""
+    records = _interleaved([_drawn_records(each, (seed, n)) for n, each in enumerate(sources)])
     pools = _pool_edges(records, sources, seconds, sizes, limits)
     random = np.random.default_rng([seed, epoch, 0, 0, 1])
     counts: list[int] = []
@@ -56,7 +65,7 @@ def plan(
         pool = records[start:stop]
         batches = list(_batches(pool[_order(random, len(pool))], seconds, limits, random))
         batches = [batches[number] for number in _order(random, len(batches))]
-        if stop == len(records):  # so that the last step can be split among many ranks
+        if stop == len(records):  # end with the fullest batch, which most ranks can share
             fullest = max(reversed(range(len(batches))), key=lambda n: len(batches[n]))
             batches.append(batches.pop(fullest))
         records[start:stop] = np.concatenate(batches)
@@ -65,10 +74,10 @@ def plan(
 
 
 def steps_of_rank(spans: Places, rank: int, ranks: int, drop_remainder: bool) -> Places:
-    """A rank's turns among batches, of which each is a row: its first record and its end.
+    """One rank's batches. Each row of `spans` is a batch: where its records start and end.
 
-    Only the last step is evened out. Were an earlier one changed to help it, a count of batches
-    would no longer say which records have been used.
+    If the last step has too few batches for all ranks, they are split. Earlier steps never change,
+    because then a count of batches would not say which records have been used.
     """
     whole = len(spans) // ranks * ranks
     if whole == len(spans) or drop_remainder:
@@ -95,27 +104,28 @@ def joined(arrays: Sequence[NDArray[Any]]) -> NDArray[Any]:
     return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
 
 
-def _stream(source: ShardSet, seed: tuple[int, int], epoch: int) -> Places:
-    """An epoch's piece of a source's endless passes, so that a mix draws its records evenly."""
-    if not source.per_epoch:
+def _drawn_records(source: ShardSet, seed: tuple[int, int]) -> Places:
+    """A source goes on where the previous epoch stopped, so all its records come equally often."""
+    wanted = len(source.drawn)
+    if not wanted:
         return np.empty(0, np.int32)
     total = sum(map(len, source.shards))
-    first, skip = divmod(epoch * source.per_epoch, total)
-    passes = range(first, first + math.ceil((skip + source.per_epoch) / total))
+    first, skip = divmod(source.drawn.start, total)
+    passes = range(first, first + math.ceil((skip + wanted) / total))
     records = [_one_pass(source, np.random.default_rng([*seed, n, 1])) for n in passes]
-    return joined(records)[skip : skip + source.per_epoch]
+    return joined(records)[skip : skip + wanted]
 
 
 def _one_pass(source: ShardSet, random: np.random.Generator) -> Places:
     shards = [source.shards[number] for number in _order(random, len(source.shards))]
-    if source.can_seek:  # or a dataset of few shards would always have the same pools
+    if source.can_seek:  # start each shard anywhere, or few shards would give the same pools
         shards = [np.roll(shard, int(random.random() * len(shard))) for shard in shards]
     lanes = range(min(WINDOW, len(shards)))
     return _interleaved([np.concatenate(shards[lane::WINDOW]) for lane in lanes])
 
 
 def _interleaved(streams: Sequence[Places]) -> Places:
-    """Each keeps its order, and is spread evenly from the start to the end."""
+    """Merge streams so that each keeps its order and is spread evenly over the result."""
     if len(streams) == 1:
         return streams[0]
     progress = np.concatenate([(np.arange(len(each)) + 0.5) / (len(each) or 1) for each in streams])
@@ -137,9 +147,10 @@ def _pool_edges(
     if limits.seconds:
         batches = max(batches, seconds[records].sum() / limits.seconds)
         pools = max(min(pools, batches / _POOL_BATCHES), total / _LARGEST_POOL_BYTES)
-    # Copies of a record are equally long, so in one pool they would share a batch.
-    passes = max(s.per_epoch / sum(map(len, s.shards)) for s in sources if s.per_epoch)
-    pools = max(1, min(max(round(pools), math.ceil(passes)), int(batches / 4)))
+    # Use a pool for each pass. In one pool, copies of a record would sort into the same batch.
+    passes = max(len(each.drawn) / sum(map(len, each.shards)) for each in sources if each.drawn)
+    pools = max(round(pools), math.ceil(passes))
+    pools = max(1, min(pools, int(batches / 4)))  # a pool has at least four batches
     unit = limits.records or 1
     starts = np.arange(pools) * len(records) // pools // unit * unit
     return np.append(np.unique(starts), len(records))
@@ -154,8 +165,8 @@ def _batches(
         return
     pool = pool[seconds[pool].argsort(kind="stable")]
     per_batch = np.minimum(limits.seconds / np.maximum(seconds[pool], 1e-9), most)
-    stray = random.random(len(pool)) * (_STRAY * np.minimum(per_batch, len(pool)) + 1)
-    pool = pool[(np.arange(len(pool)) + stray).argsort(kind="stable")]
+    jitter = random.random(len(pool)) * (_JITTER * np.minimum(per_batch, len(pool)) + 1)
+    pool = pool[(np.arange(len(pool)) + jitter).argsort(kind="stable")]
     start, longest, limit = 0, 0.0, limits.seconds
     for number, length in enumerate(seconds[pool].tolist()):
         if length > longest:
@@ -167,5 +178,5 @@ def _batches(
 
 
 def _order(random: np.random.Generator, size: int) -> NDArray[np.int64]:
-    """NumPy may change its own shuffle, and a run must resume after an upgrade."""
+    """A permutation. NumPy's own may change with its version, and a run must still resume."""
     return random.random(size).argsort(kind="stable")

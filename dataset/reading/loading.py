@@ -1,6 +1,7 @@
 """`load`: a dataset as a `tf.data.Dataset`. Its arguments are checked before TensorFlow starts."""
 
 import importlib.util
+import json
 import math
 import os
 import warnings
@@ -13,7 +14,7 @@ import numpy as np
 from soundshard import storage
 from soundshard.core.errors import MissingExtraError, UsageError, quoted
 from soundshard.dataset.model import Split, open_dataset
-from soundshard.dataset.reading import options, shards
+from soundshard.dataset.reading import options, safeguards, shards
 from soundshard.dataset.reading.records import read
 from soundshard.dataset.records.schema import Schema
 
@@ -48,15 +49,15 @@ def load(
         ids: Give only the records that have these ids.
         keys: Parse only these.
         float_audio: Give 16-bit audio as float32 within ±1.
-        normalize: Standardise `features` with the mean and deviation of the splits named,
-            or for True of the training splits, or if there are none of those being read.
+        normalize: Standardise `features` with the mean and deviation of the splits named.
+            True means the training splits.
         shuffle: Shuffle the shards and the records, anew in each epoch.
         seed: Makes the shuffle repeatable.
         repeat: Go on for ever.
         worker: `(index, count)`: read only this training worker's even share of the records.
             All workers get as many batches.
         batch_size: Give padded batches, with `KEY_length` for each key whose length varies.
-        pad: The value with which to pad a key, in place of zero.
+        pad: The value with which to pad a key, in place of zero, or of -1 for `label`.
         buckets: Lengths of a key that no batch may straddle, such as `{"audio": [80_000]}`.
         drop_remainder: Leave out batches that are not full.
     """
@@ -70,7 +71,15 @@ def load(
         dataset, splits, places = chosen.dataset, chosen.splits, np.sort(chosen._places())
     schema = options.choose_keys([each.schema for each in splits.values()], keys)
     _check_batching(schema, batch_size, pad or {}, buckets or {}, drop_remainder)
+    if split is None:
+        safeguards.check_no_leak(named=[], unnamed=splits)
+    has_native_rates = any(s.recipe["audio"]["sample_rate"] == "native" for s in splits.values())
+    if batch_size is not None and (len(splits) > 1 or has_native_rates):  # else they are all alike
+        records_read = read(folder, split) if ids is None else chosen
+        safeguards.check_comparable(records_read._selections(), schema)
     index, count = options.checked_worker(worker)
+    if shuffle and seed is None and count == 1:
+        _check_is_not_distributed()
     is_in_step = batch_size is not None and count > 1 and not repeat
     if is_in_step and not drop_remainder:
         _check_steps(len(places), count, batch_size == 1, buckets or {})
@@ -122,10 +131,21 @@ def _check_batching(
             raise UsageError(f"buckets: {quoted(key)} needs a list of lengths, not {bounds!r}.")
 
 
+def _check_is_not_distributed() -> None:
+    """In a cluster, each worker keeps every Nth record, so all must shuffle in the same way."""
+    cluster = json.loads(os.environ.get("TF_CONFIG") or "{}").get("cluster", {})
+    workers = len(cluster.get("chief", ())) + len(cluster.get("worker", ()))
+    if workers > 1:
+        raise UsageError(
+            f"TF_CONFIG names {workers} workers. If each shuffles in its own way, some records are "
+            "read twice and others never. Give a seed, or give each its share with worker=."
+        )
+
+
 def _check_steps(
     records: int, workers: int, are_single: bool, buckets: Mapping[str, Sequence[int]]
 ) -> None:
-    """A worker with a record less keeps up by splitting a batch, which takes two records."""
+    """A worker with one record fewer keeps in step by splitting a batch of two or more."""
     groups = math.prod(len(bounds) + 1 for bounds in buckets.values())
     if records % workers and (are_single or records // workers < groups):
         warnings.warn(

@@ -1,28 +1,27 @@
 """`mix`: several datasets, splits or views in one epoch, by weight."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Sequence
+from fractions import Fraction
 
-import numpy as np
-
-from soundshard.core.errors import UsageError, quoted
+from soundshard.core.errors import UsageError
 from soundshard.dataset.reading import options
-from soundshard.dataset.reading.batches import Batchable, Part
-from soundshard.dataset.reading.media import AUDIO_KEYS
-from soundshard.dataset.reading.padding import FRAME_KEYS
+from soundshard.dataset.reading.batches import Batchable
 from soundshard.dataset.reading.records import Records
-from soundshard.dataset.records.schema import Schema
+from soundshard.dataset.reading.selection import Selection
 
 
 def mix(sources: Sequence[Records], weights: Sequence[float] | None = None) -> "Mix":
-    """An epoch as long as all `sources` together, of whose records each gives its weight's share.
+    """Combine several results of `read`, to make batches of them together.
 
-    Without weights, every record comes once.
+    An epoch has as many records as all the sources together. The weights say which share of those
+    each source gives. Without weights, every record comes once.
     """
     return Mix(sources, weights)
 
 
 class Mix(Batchable):
+    """Several sources and their weights. Call `batches` to read them."""
+
     def __init__(self, sources: Sequence[Records], weights: Sequence[float] | None) -> None:
         is_list = isinstance(sources, Sequence) and len(sources) > 0
         if not is_list or not all(isinstance(each, Records) and len(each) for each in sources):
@@ -33,38 +32,22 @@ class Mix(Batchable):
             raise UsageError(f"mix needs one weight for each source, not {weights!r}.")
         for weight in weights:
             options.check_positive("A weight", weight)
-        reached = np.cumsum([0, *weights]) / sum(weights) * sum(map(len, sources))
-        self._per_epoch = np.diff(reached.round().astype(int)).tolist()
+        self._weights = [Fraction(float(weight)) for weight in weights]
 
-    def _parts(self) -> list[Part]:
-        return [
-            source._parts()[0]._replace(per_epoch=records)
-            for source, records in zip(self._sources, self._per_epoch, strict=True)
-        ]
+    def _selections(self) -> list[Selection]:
+        return [selection for source in self._sources for selection in source._selections()]
 
-    def _check_keys(self, schema: Schema) -> None:
-        seen: dict[tuple[str, str], tuple[str, Any]] = {}
-        for source in self._sources:
-            for key, name, setting in _settings(source):
-                folder, other = seen.setdefault((key, name), (source.folder, setting))
-                if key in schema and setting != other:
-                    raise UsageError(
-                        f"{folder} and {source.folder} have different {name}, so {quoted(key)} "
-                        "would mean two things. Build them alike, or leave it out of keys."
-                    )
+    def _drawn_before(self, epoch: int) -> list[int]:
+        """Divides the total of all earlier epochs, so that rounding errors do not add up.
 
-
-def _settings(records: Records) -> Iterator[tuple[str, str, Any]]:
-    """Each key whose values mean nothing without a setting, with that setting's name and value."""
-    for split in records.splits.values():
-        files = [f for f in records.dataset.files if f.path.startswith(f"{split.vocabulary}/")]
-        rate = split.recipe["audio"]["sample_rate"]
-        for key in split.schema:
-            if key in AUDIO_KEYS:
-                yield key, "sample rates", rate
-            elif key in FRAME_KEYS:
-                yield key, "features", (split.recipe["features"], rate)
-            elif key == "label" and records.dataset.labels:
-                yield key, "label maps", records.dataset.labels
-            elif key in ("label", "targets", "token", "tokens"):
-                yield key, "vocabularies", sorted(file.sha256 for file in files)
+        Each source takes its share of what the sources before it left. Divided in this way, no
+        source's count can fall when the total grows.
+        """
+        records_left = epoch * sum(map(len, self._sources))
+        weight_left = sum(self._weights)
+        counts = []
+        for weight in self._weights:
+            counts.append(round(records_left * weight / weight_left))
+            records_left -= counts[-1]
+            weight_left -= weight
+        return counts

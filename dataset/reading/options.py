@@ -1,4 +1,4 @@
-"""The arguments that `load` and `batches` share."""
+"""Check and interpret the arguments that `load` and `batches` share."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from soundshard.configs.recipe import is_training
 from soundshard.core.errors import UsageError, closest, quoted
 from soundshard.dataset.model import Dataset, FeatureStats, Split
 from soundshard.dataset.reading import shards
@@ -15,7 +16,7 @@ from soundshard.dataset.reading.shapes import given_shape
 from soundshard.dataset.records.moments import Moments
 from soundshard.dataset.records.schema import Schema, merge_keys
 
-# A deviation that is this small beside its mean is only the rounding of the sums.
+# A deviation this small, relative to the mean, is a rounding error: the feature is constant.
 _CONSTANT = 1e-5
 
 
@@ -57,6 +58,8 @@ def checked_worker(worker: tuple[int, int]) -> tuple[int, int]:
 
 def pad_value(key: str, value: float | str | None, dtype: str) -> Any:
     """`value` in the key's type; by default zero, or an empty string."""
+    if value is None and (key, dtype) == ("label", "int64"):
+        value = -1  # zero is a class, and a record without a label must not seem to have it
     if dtype == "string":
         if value is None or isinstance(value, str | bytes):
             return value or ""
@@ -71,7 +74,7 @@ def pad_value(key: str, value: float | str | None, dtype: str) -> Any:
 
 
 class Scale(NamedTuple):
-    """Each in the shape of a frame."""
+    """The statistics that standardise features. Both have the shape of one frame."""
 
     mean: NDArray[np.float32]
     deviation: NDArray[np.float32]
@@ -94,6 +97,8 @@ def scale_of(
         elif dataset.feature_stats:
             parts.append(dataset.feature_stats)
             continue
+        else:
+            splits = _splits_for_statistics(dataset, splits)
         parts += [s.feature_stats or _measure(folder, name, s) for name, s in splits.items()]
 
     frame = [size or 0 for size in given_shape(schema["features"])[1:]]
@@ -112,8 +117,20 @@ def scale_of(
     return Scale(*(each.reshape(frame).astype(np.float32) for each in (mean, deviation)))
 
 
+def _splits_for_statistics(dataset: Dataset, being_read: Mapping[str, Split]) -> dict[str, Split]:
+    """What `normalize=True` means. It must be the same whichever splits are being read."""
+    training = {name: split for name, split in dataset.splits.items() if is_training(name)}
+    if not training and being_read.keys() != dataset.splits.keys():
+        raise UsageError(
+            'normalize=True uses the training splits, and no split\'s name starts with "train". '
+            "Name the splits that you train on, also when you evaluate, as in "
+            f"normalize=[{quoted(next(iter(dataset.splits)))}]."
+        )
+    return training or dataset.splits
+
+
 def _measure(folder: str, name: str, split: Split) -> FeatureStats:
-    """For a split whose statistics were not saved."""
+    """Compute the statistics of a split that has none saved."""
     moments, field = Moments(), split.schema.get("features")
     if field and field.encoding == "raw" and field.shape_key and not field.optional:
         for file in shards.files_of(folder, {name: split}):

@@ -15,8 +15,9 @@ from numpy.typing import NDArray
 from soundshard import storage
 from soundshard.core.errors import SoundshardError, UsageError, closest, quoted
 from soundshard.dataset.index import Index
-from soundshard.dataset.reading.batches import Batchable, Part
+from soundshard.dataset.reading.batches import Batchable
 from soundshard.dataset.reading.frame import frame_of
+from soundshard.dataset.reading.selection import Selection
 from soundshard.dataset.reading.stored import Places, Stored
 from soundshard.dataset.reading.values import Values, parse_values
 
@@ -29,21 +30,26 @@ _FETCHED_AT_ONCE = 32
 
 
 def read(out: str | os.PathLike[str], split: str | Sequence[str] | None = None) -> "Records":
-    """The records of one split of the dataset in `out`, of several, or by default of all."""
+    """The records of one split of the dataset in `out`, of several, or by default of all.
+
+    To make batches that mix a held-out split with others, name them all in a list.
+    """
     return Records(storage.absolute(out), split)
 
 
 class UnknownIdError(SoundshardError, KeyError):
+    """No record has the id that was asked for."""
+
     __str__ = SoundshardError.__str__  # KeyError's would put the message in quotes
 
 
 class Records(Batchable):
-    """Dicts of NumPy values: iterate, index by position or by id, or take a view of some."""
+    """A dataset's records as dicts of NumPy values. Iterate, look one up, or take a view."""
 
     def __init__(self, folder: str, split: str | Sequence[str] | None) -> None:
-        self._show(Stored(folder, split), None)
+        self._set_contents(Stored(folder, split), None)
 
-    def _show(self, stored: Stored, chosen: Places | None) -> None:
+    def _set_contents(self, stored: Stored, chosen: Places | None) -> None:
         self.folder, self.dataset, self.splits = stored.folder, stored.dataset, stored.splits
         self._stored = stored
         self._chosen = chosen  # None for all, in stored order
@@ -68,7 +74,7 @@ class Records(Batchable):
     @overload
     def __getitem__(self, key: slice | Iterable[Any]) -> "Records": ...
     def __getitem__(self, key: Any) -> "Values | Records":
-        """One record; or for a slice, a mask, or a list of positions or of ids, a view."""
+        """A position or an id gives a record. A slice, a mask or a list of those gives a view."""
         if isinstance(key, slice):
             return self._view(np.arange(*key.indices(len(self))))
         if isinstance(key, str) or not np.iterable(key):
@@ -132,15 +138,18 @@ class Records(Batchable):
 
     @functools.cached_property
     def _positions(self) -> dict[str, int]:
-        """Filled from the end, so that of two records with one id the first is found."""
+        """Positions by id. It is filled backwards, so the first of two equal ids is kept."""
         return dict(zip(self._ids.to_pylist()[::-1], reversed(range(len(self))), strict=True))
 
     def _unknown(self, record_id: str) -> UnknownIdError:
         hint = closest(record_id, self._positions) if len(self) <= _MOST_IDS_COMPARED else ""
         return UnknownIdError(f"No record has the id {quoted(record_id)}.{hint}")
 
-    def _parts(self) -> list[Part]:
-        return [Part(self._stored, self._places(), len(self))]
+    def _selections(self) -> list[Selection]:
+        return [Selection(self._stored, self._places())]
+
+    def _drawn_before(self, epoch: int) -> list[int]:
+        return [epoch * len(self)]
 
     def _places(self) -> Places:
         return np.arange(len(self)) if self._chosen is None else self._chosen
@@ -150,7 +159,7 @@ class Records(Batchable):
 
     def _view(self, positions: NDArray[np.int64]) -> "Records":
         view = object.__new__(Records)
-        view._show(self._stored, self._places_of(positions))
+        view._set_contents(self._stored, self._places_of(positions))
         return view
 
     def _parsed(self, places: Places) -> Iterator[Values]:

@@ -40,6 +40,7 @@ class Stored:
 
     def __init__(self, folder: str, split: str | Sequence[str] | None) -> None:
         self.folder = folder
+        self.are_splits_named = split is not None
         try:
             self._open(split)
         except SoundshardError:  # a build may have published between the two files

@@ -18,6 +18,7 @@ from tests.dataset.reading.corpus import RATE, noise
 
 PLAIN, GZIP = ("waveform",), ("waveform", "output.compression=gzip")
 FLAC, MEL = ("waveform", "output.audio=flac"), ("log-mel", "output.features=float16")
+BOTH = ["test", "train"]
 ALL_IDS = [f"clip{number:02d}" for number in range(24)]
 
 
@@ -30,7 +31,8 @@ def flat(batches):
 
 
 def planned(seconds, shards, limits, seed=0, number=0, bytes_a_second=32_000, can_seek=True):
-    source = epoch.ShardSet(np.array_split(np.arange(len(seconds)), shards), can_seek, len(seconds))
+    drawn = range(number * len(seconds), (number + 1) * len(seconds))
+    source = epoch.ShardSet(np.array_split(np.arange(len(seconds)), shards), can_seek, drawn)
     sizes = (seconds * bytes_a_second).astype(int)
     whole = epoch.plan([source], seconds, sizes, epoch.Limits(*limits), seed, number)
     return whole, np.stack([whole.edges[:-1], whole.edges[1:]], axis=1)
@@ -91,7 +93,7 @@ def test_each_epoch_has_new_batches_from_a_moving_window_of_shards(can_seek):
 
 @pytest.mark.parametrize("recipe", [PLAIN, GZIP, FLAC])
 def test_batches_hold_the_clips_with_their_padding_and_lengths(built, recipe):
-    batches = read(built(*recipe)).batches(max_seconds=3, float_audio=True, pad={"audio": -7})
+    batches = read(built(*recipe), BOTH).batches(max_seconds=3, float_audio=True, pad={"audio": -7})
     assert sorted(flat(ids_of(batches))) == ALL_IDS
     for batch in [*batches, batches[-1], pickle.loads(pickle.dumps(batches))[2]]:
         assert batch["audio"].size <= 3 * RATE
@@ -105,7 +107,7 @@ def test_batches_hold_the_clips_with_their_padding_and_lengths(built, recipe):
 
 
 def test_one_integer_resumes_on_another_number_of_ranks(built):
-    records = read(built())
+    records = read(built(), BOTH)
 
     def run(ranks, **options):
         options = {"max_seconds": 2.5, "seed": 1, **options}
@@ -126,7 +128,7 @@ def test_a_step_with_too_few_records_is_announced_and_can_be_left_out(built):
     assert sorted(len(share[1]["audio"]) for share in shares) == [0, 0, 1]
     with warnings.catch_warnings(action="error"):
         assert len(test.batches(batch_size=1, worker=(0, 3), drop_remainder=True)) == 1
-    full = read(built()).batches(batch_size=7, drop_remainder=True)
+    full = read(built(), BOTH).batches(batch_size=7, drop_remainder=True)
     assert list(map(len, ids_of(full))) == [7, 7, 7]
 
 
@@ -154,7 +156,8 @@ def test_a_batch_is_what_load_gives(built, patchy, arrays):
 def test_a_crop_is_a_seeded_piece_of_the_clip(built):
     def offsets(**options):
         found = {}
-        for batch in read(built()).batches(max_seconds=0.9, crop_seconds=0.3, **options):
+        records, keys = read(built(), BOTH), ["id", "audio", "num_samples"]
+        for batch in records.batches(max_seconds=0.9, crop_seconds=0.3, keys=keys, **options):
             assert len(batch["id"]) <= 3
             for n, name in enumerate(batch["id"]):
                 clip, length = noise(int(name[4:])), batch["audio_length"][n]
@@ -164,7 +167,9 @@ def test_a_crop_is_a_seeded_piece_of_the_clip(built):
 
     assert offsets() == offsets(worker=(0, 2)) | offsets(worker=(1, 2)) != offsets(epoch=1)
     assert len(set(offsets().values())) > 20
-    (batch,) = read(built(*MEL), "test").batches(batch_size=4, crop_seconds=0.5)
+    (batch,) = read(built(*MEL), "test").batches(
+        batch_size=4, crop_seconds=0.5, keys=["features", "features_shape"]
+    )
     assert batch["features"].shape == (4, 50, 80)
     assert batch["features_shape"].tolist() == [[50, 80]] * 4
 
@@ -193,7 +198,7 @@ def test_a_mix_follows_its_weights_and_draws_each_sources_records_evenly(built):
 
 
 def test_a_mix_refuses_numbers_that_would_mean_two_things(built, patchy):
-    mixed = mix([read(built()), read(patchy)])
+    mixed = mix([read(built(), BOTH), read(patchy)])
     with pytest.raises(UsageError, match='different label maps, so "label"'):
         mixed.batches(batch_size=2, keys=["label"])
     assert len(mixed.batches(batch_size=2, keys=["text"])) == 13
@@ -203,7 +208,7 @@ def test_a_mix_refuses_numbers_that_would_mean_two_things(built, patchy):
 
 
 def test_a_view_is_batched_and_may_be_empty(built):
-    records = read(built())
+    records = read(built(), BOTH)
     short = records.select(records.to_pandas().query("seconds < 0.5").id)
     assert sorted(flat(ids_of(short.batches(max_seconds=1)))) == ALL_IDS[:8]
     assert list(records[:0].batches(max_seconds=1, worker=(1, 2))) == []
@@ -232,7 +237,7 @@ def test_a_bucket_is_read_in_few_requests(built, bucket, monkeypatch):
 
 
 def test_batches_stop_at_a_replaced_dataset(built, bucket):
-    batches = read(bucket.upload(built(), "data")).batches(max_seconds=3)
+    batches = read(bucket.upload(built(), "data"), BOTH).batches(max_seconds=3)
     bucket.upload(built(*FLAC), "data")
     with pytest.raises(SoundshardError, match="was replaced by a build"):
         batches[0]
@@ -241,7 +246,7 @@ def test_batches_stop_at_a_replaced_dataset(built, bucket):
 def test_batches_import_no_framework(built):
     script = (
         "import sys; from soundshard.pipeline import read; "
-        "print(len(list(read(sys.argv[1])[2:].batches(batch_size=8))), "
+        "print(len(list(read(sys.argv[1], ['test', 'train'])[2:].batches(batch_size=8))), "
         "{'tensorflow', 'apache_beam', 'pandas', 'torch'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script, built()]) == b"3 set()\n"
@@ -263,7 +268,7 @@ def test_batches_import_no_framework(built):
 )
 def test_a_wrong_argument_is_explained(built, options, message):
     with pytest.raises(UsageError, match=message):
-        read(built()).batches(**options)
+        read(built(), BOTH).batches(**options)
 
 
 def test_records_of_unknown_duration_are_not_batched_by_it(arrays):

@@ -192,12 +192,12 @@ def test_ids_are_loaded_in_stored_order_and_shared_evenly(built):
     assert [ids(built(), ids=names, worker=(n, 2)) for n in range(2)] == [chosen[:3], chosen[3:]]
 
 
-def test_normalize_on_folds_uses_the_splits_being_read_or_those_named(tmp_path):
+def test_normalize_on_folds_uses_the_splits_that_are_named(tmp_path):
     rows = [{**row(n), "samples": noise(n) // (n + 1), "split": f"fold{n % 3}"} for n in range(6)]
     out, folds = tmp_path / "out", ["fold0", "fold1"]
     build([write_corpus(tmp_path, rows)], out, recipe="log-mel", workers=1)
     frames = np.concatenate([r["features"] for r in read(out, folds)]).astype(np.float64)
-    for split, normalize in [(folds, True), ("fold2", folds)]:
+    for split, normalize in [(folds, folds), ("fold2", folds)]:
         normal = records(out, split, keys=["features"], normalize=normalize)
         for raw, record in zip(read(out, split), normal, strict=True):
             expected = (raw["features"] - frames.mean(axis=0)) / frames.std(axis=0)
