@@ -1,18 +1,21 @@
-"""Find each annotation's recording, and make a row of each cue."""
+"""Finds the annotations of a source, and makes a row of each cue."""
 
 import collections
 import itertools
 import math
-import posixpath
+import re
 from collections.abc import Iterable, Iterator
 
 from soundshard import storage
-from soundshard.core.drops import filtered, rejected
+from soundshard.core.drops import Drop, filtered, rejected
 from soundshard.core.errors import SoundshardError, UsageError, closest, printable, quoted
 from soundshard.core.row import Row
 from soundshard.core.textfile import decode_text
 from soundshard.core.unicode import nfc
-from soundshard.sources.annotations.formats import PARSERS, Cue, format_of_txt
+from soundshard.sources.annotations.cue import Cue, FormatError, Roles
+from soundshard.sources.annotations.formats import PARSERS, format_of_txt
+from soundshard.sources.annotations.recordings import Recordings, why_not_found
+from soundshard.sources.annotations.textgrid import NOT_TEXT_FORM
 from soundshard.sources.corpus import Corpus, SourceOptions
 from soundshard.sources.files import reject_invalid_name
 from soundshard.sources.folders import names
@@ -22,23 +25,28 @@ from soundshard.sources.folders.tree import File, Folder, build_tree
 from soundshard.sources.manifest.rows import default_id
 
 _SUFFIXES = (".srt", ".vtt", ".stm", ".rttm", ".textgrid")
-_NAMING_RECORDINGS = ("stm", "rttm", "raven")
-_WITH_TEXT = ("srt", "vtt", "stm")
-_TEXTS_TRIED = 3
+_FORMATS_THAT_NAME_RECORDINGS = ("stm", "rttm", "raven")
+_FORMATS_WITH_TEXT = ("srt", "vtt", "stm")
+_TEXT_FILES_TRIED = 3
 _SHORTEST_CUE = len("0\t1")
 _LARGEST_FILE = 2**28
-_NO_TIMES = rejected("bad_row", "The cue needs a start and an end that is not before it. Mend it.")
 _NO_LENGTH = filtered("no_length", "The cue marks a point in time.")
 
 
 def open_annotation(file: File, options: SourceOptions) -> Corpus | None:
     """A file that the user named. Its recordings lie beside it, or below --audio-root."""
-    folder = file.folder.path
-    if not (kind := _may_annotate(file.name) and _format(file)):
+    kind = _format(file) if _may_annotate(file.name) else None
+    if kind is None:
         return None
+    folder = file.folder.path
     beside = build_tree(folder, [] if options.audio_root else storage.children(folder).files)
-    rows = map(reject_invalid_name, _rows({file: kind}, beside, options))
-    return Corpus(kind="annotations", rows=rows, transcribed=_is_transcribed([kind], options))
+    corpus = Corpus(kind="annotations", transcribed=_is_transcribed([kind], options))
+    corpus.rows = map(reject_invalid_name, _rows({file: kind}, beside, options, corpus))
+    return corpus
+
+
+def _has_annotation_suffix(name: str) -> bool:
+    return names.suffix(name) in _SUFFIXES
 
 
 def _may_annotate(name: str) -> bool:
@@ -46,180 +54,221 @@ def _may_annotate(name: str) -> bool:
 
 
 def _format(file: File) -> str | None:
-    suffix = names.suffix(file.name)
+    if _has_annotation_suffix(file.name):
+        return names.suffix(file.name)[1:]
     try:
-        return suffix[1:] if suffix in _SUFFIXES else format_of_txt(file.head())
+        return format_of_txt(file.head())
     except storage.StorageError:
         raise
-    except SoundshardError:  # whatever else reads the file will say so
+    except SoundshardError:  # whatever else reads the file will report it
         return None
 
 
 def _annotations(top: Folder) -> dict[File, str]:
-    """With their formats. If the first few text files are none, the others are not opened."""
+    """The annotations below a folder, with their formats.
+
+    A corpus may have a transcript for every clip, so the `.txt` files are all opened only if one
+    of the first few is an annotation.
+    """
     texts = top.files_below(lambda name: _may_annotate(name) and names.suffix(name) == ".txt")
-    tried = itertools.islice(
-        (file for file in texts if file.folder.sizes[file.position] >= _SHORTEST_CUE), _TEXTS_TRIED
-    )
-    with_texts = any(map(_format, tried))
-    files = top.files_below(_may_annotate if with_texts else lambda n: names.suffix(n) in _SUFFIXES)
+    filled = (file for file in texts if file.folder.sizes[file.position] >= _SHORTEST_CUE)
+    has_txt_annotations = any(map(_format, itertools.islice(filled, _TEXT_FILES_TRIED)))
+    files = top.files_below(_may_annotate if has_txt_annotations else _has_annotation_suffix)
     return {file: kind for file in files if (kind := _format(file))}
 
 
-class _Recordings:
-    def __init__(self, top: Folder) -> None:
-        self.count = 0
-        self._named: dict[str, list[File]] = collections.defaultdict(list)
-        for file in top.files_below(names.is_audio):
-            self.count += 1
-            self._named[nfc(file.name)].append(file)
-            self._named[nfc(names.stem(file.name))].append(file)
-
-    def find(self, annotation: File, name: str = "") -> list[File]:
-        """Those of that name which lie nearest. `talk.en.srt` belongs to `talk.mp3`."""
-        candidates = [name] if name else _shortened(annotation.name)
-        found = next(filter(None, (self._named.get(nfc(n)) for n in candidates)), [])
-        home = annotation.folder.path.split("/")
-        by_folder: dict[int, dict[str, File]] = collections.defaultdict(dict)
-        for file in found:  # of two in one folder, one is a converted copy
-            parts = file.folder.path.split("/")
-            shared = len(posixpath.commonprefix([home, parts])) + (parts == home)
-            by_folder[shared].setdefault(file.folder.path, file)
-        return list(by_folder[max(by_folder)].values()) if found else []
-
-
-def _shortened(name: str) -> list[str]:
-    parts = name.split(".")
-    return [".".join(parts[:count]) for count in range(len(parts) - 1, 0, -1)]
-
-
-def _is_root(top: Folder) -> bool:
+def _is_mostly_annotated(top: Folder) -> bool:
     """A few annotations among many clips do not count, nor do alignments beside transcripts."""
     annotations = _annotations(top)
     if not annotations:
         return False
-    recordings, annotated = _Recordings(top), set()
+    recordings, annotated = Recordings(top), set()
     for file, kind in annotations.items():
-        cues = _cues(file, kind, {"label": ""}, None) if kind in _NAMING_RECORDINGS else []
-        for name in {cue.recording for cue in cues} or {""}:
+        for name in _recording_names(file, kind):
             annotated.update(recordings.find(file, name))
-    for audio in list(annotated):
+
+    def has_transcript(audio: File) -> bool:
         beside = (audio.folder.file(names.stem(audio.name) + end) for end in (".txt", ".lab"))
-        if any(text and text not in annotations for text in beside):
-            annotated.remove(audio)
-    return 2 * len(annotated) >= recordings.count
+        return any(text and text not in annotations for text in beside)
+
+    return 2 * sum(not has_transcript(audio) for audio in annotated) >= recordings.count
 
 
-def _cues(file: File, kind: str, roles: dict[str, str], encoding: str | None) -> list[Cue]:
+def _recording_names(file: File, kind: str) -> set[str]:
+    """The names that a file gives its recordings. The empty one stands for the file's own."""
+    if kind not in _FORMATS_THAT_NAME_RECORDINGS:
+        return {""}
+    data = _read(file)
+    try:
+        text = decode_text(data, file.place)
+    except SoundshardError:  # --encoding may settle it when the rows are read
+        text = data.decode(errors="replace")
+    return {cue.recording for cue in _parse(file, kind, text, {"label": ""})} or {""}
+
+
+def _read(file: File) -> bytes:
     try:
         data = storage.read(file.path, 0, _LARGEST_FILE + 1)
     except OSError as error:
         raise SoundshardError(f"Cannot read {printable(file.path)}: {error.strerror}.") from None
     if len(data) > _LARGEST_FILE:
         raise SoundshardError(f"{printable(file.place)} is over 256 MiB. Split it by recording.")
-    text = decode_text(data, file.place, encoding)
+    if data.startswith(b"ooBinaryFile"):
+        raise SoundshardError(f"{printable(file.place)}: {NOT_TEXT_FORM}")
+    return data
+
+
+def _parse(file: File, kind: str, text: str, roles: Roles) -> list[Cue]:
     try:
-        cues = list(PARSERS[kind](text, roles))
-    except SoundshardError as error:
-        raise type(error)(f"{printable(file.place)}: {error}") from None
-    if kind == "srt" and text.strip() and not cues:
-        raise SoundshardError(f"{printable(file.place)} has no line of times. Save it as SubRip.")
-    return cues
+        return list(PARSERS[kind](text, roles))
+    except FormatError as error:
+        raise SoundshardError(f"{printable(file.place)}:{error.line}: {error}") from None
+    except UsageError as error:
+        raise UsageError(f"{printable(file.place)}: {error}") from None
 
 
-def _rows(annotations: dict[File, str], top: Folder, options: SourceOptions) -> Iterator[Row]:
+def _rows(
+    annotations: dict[File, str], top: Folder, options: SourceOptions, corpus: Corpus
+) -> Iterator[Row]:
     if options.audio_root:
         top = build_tree(options.audio_root, storage.walk(options.audio_root))
-    recordings = _Recordings(top)
+    recordings = Recordings(top)
     splits = {file.folder: split for file, split, _ in grouped(top, names.is_audio)}
-    annotated_by: dict[File, tuple[File, str]] = {}
-    copies: collections.Counter[str] = collections.Counter()
+    first_annotation: dict[File, File] = {}  # of each recording
+    id_counts: collections.Counter[str] = collections.Counter()
     for file, kind in annotations.items():
         file.take()
-        by_recording = collections.defaultdict(list)
-        for cue in _cues(file, kind, dict(options.columns), options.encoding):
-            by_recording[cue.recording].append(cue)
-        for name, cues in by_recording.items():
+        text = decode_text(_read(file), file.place, options.encoding)
+        all_cues = _parse(file, kind, text, options.columns)
+        corpus.warnings += _warnings(file, all_cues)
+        for name, cues in _by_recording(all_cues).items():
             found = recordings.find(file, name)
             audio = found[0] if len(found) == 1 else None
             if audio:
-                _check_one_annotation(annotated_by.setdefault(audio, (file, kind)), file, kind)
+                for used in (audio, *recordings.copies(audio)):
+                    used.take()
+                if any(not cue.drop for cue in cues):
+                    earlier = first_annotation.setdefault(audio, file)
+                    _check_same_annotation(earlier, file, annotations)
             name = name or names.stem(file.name)
             for row in _recording_rows(cues, kind, file, audio.place if audio else name, options):
                 if audio:
                     row.path, row.size, row.stamp = audio.take()
                     row.split = splits.get(audio.folder, "")
-                elif row.drop is not _NO_TIMES:
-                    row.drop = rejected("missing", _why_missing(name, found))
-                copies[row.id] += 1  # two speakers or two birds may start together
-                row.id += f"~{copies[row.id]}" if copies[row.id] > 1 else ""
+                elif row.offset is not None:
+                    row.drop = rejected("missing", why_not_found(name, found))
+                id_counts[row.id] += 1  # two speakers or two birds may start together
+                if id_counts[row.id] > 1:
+                    row.id += f"~{id_counts[row.id]}"
                 yield row
 
 
-def _check_one_annotation(first: tuple[File, str], file: File, kind: str) -> None:
-    if first[0] != file and (first[1], kind) != ("raven", "raven"):
+def _warnings(file: File, cues: list[Cue]) -> list[str]:
+    """At most one for a file."""
+    warned = [cue for cue in cues if cue.warning]
+    more = f" The file has {len(warned) - 1:,} more like it." if len(warned) > 1 else ""
+    return [f"{file.place}:{cue.line}: {cue.warning}{more}" for cue in warned[:1]]
+
+
+def _by_recording(cues: list[Cue]) -> dict[str, list[Cue]]:
+    """A file without cues still belongs to the recording of its own name."""
+    by_recording = collections.defaultdict(list)
+    for cue in cues:
+        by_recording[cue.recording].append(cue)
+    return by_recording or {"": []}
+
+
+def _check_same_annotation(earlier: File, file: File, formats: dict[File, str]) -> None:
+    """Only Raven divides the selections of one recording among several files."""
+    if earlier != file and not formats[earlier] == formats[file] == "raven":
         raise UsageError(
             printable(
-                f"{first[0].place} and {file.place} annotate the same recording. "
+                f"{earlier.place} and {file.place} annotate the same recording. "
                 "Name the files that you want as the sources, as in *.en.srt."
             )
         )
 
 
-def _why_missing(name: str, found: list[File]) -> str:
-    problem = "Several recordings are" if found else "No recording is"
-    return f"{problem} called {quoted(name)}. Name the folder that it is in with --audio-root."
-
-
 def _recording_rows(
-    cues: Iterable[Cue], kind: str, file: File, recording: str, options: SourceOptions
+    cues: list[Cue], kind: str, file: File, recording: str, options: SourceOptions
 ) -> Iterator[Row]:
     """In the order of time, so that one pass over the recording serves them all."""
-    cues = sorted(cues, key=lambda cue: cue.start if cue.start >= 0 else -1)
-    # STM and RTTM say 1 for a whole recording too.
-    has_channels = kind == "raven" or any(cue.channel for cue in cues)
-    for cue in cues:
+    channels = _channel_numbers({cue.channel for cue in cues if not cue.drop}, kind)
+    for cue in sorted(cues, key=lambda cue: cue.start if cue.start >= 0 else -1):
         origin = f"{file.place}:{cue.line}"
-        row = Row(origin, file.path, origin)
-        if not 0 <= cue.start <= cue.end < math.inf:
-            row.drop = _NO_TIMES
-            yield row
-            continue
-        row.offset, row.duration = abs(cue.start), round(cue.end - cue.start, 9)
-        row.channel = cue.channel if has_channels else None
-        row.drop = None if row.duration else _NO_LENGTH
-        row.id = nfc(default_id(recording, row.channel or None, row.offset))
-        _describe(row, {**cue.fields, "recording": recording}, options)
+        row = Row(origin, file.path, origin, drop=cue.drop or _fault(cue, channels))
+        if not row.drop:
+            row.offset = abs(cue.start)  # Praat may write -0
+            row.duration = round(cue.end - cue.start, 9)
+            row.channel = channels[cue.channel]
+            row.drop = None if row.duration else _NO_LENGTH
+            row.id = nfc(default_id(recording, row.channel or None, row.offset))
+        if cue.fields:  # also for a dropped cue, which --split-by must be able to place
+            _fill_roles(row, {**cue.fields, "recording": recording}, options)
         yield row
 
 
-def _describe(row: Row, fields: dict[str, str], options: SourceOptions) -> None:
-    def cell(name: str, is_required: bool) -> str:
-        if is_required and name and name not in fields:
+def _channel_numbers(written: set[str], kind: str) -> dict[str, int | None]:
+    """For each channel as the file writes it, its number from 0, or None for all channels.
+
+    A channel that cannot be understood is left out, if the recording has others.
+    """
+    numbers = {name: int(name) for name in written if re.fullmatch("[0-9]{1,2}", name)}
+    first = 0 if 0 in numbers.values() else 1  # the formats count from 1, and some programs from 0
+    known: dict[str, int | None] = {name: number - first for name, number in numbers.items()}
+    known |= {name: "AB".index(name.upper()) for name in written if name.upper() in ("A", "B")}
+    # STM and RTTM also write 1 for a whole recording.
+    is_first_channel_meant = kind == "raven" and first == 1
+    if not any(known.values()) and not is_first_channel_meant:
+        is_ambiguous = len(written - {"", "<NA>"} - known.keys()) > 1
+        return {} if is_ambiguous else dict.fromkeys(written)
+    return {"": None, "<NA>": None} | known
+
+
+def _fault(cue: Cue, channels: dict[str, int | None]) -> Drop | None:
+    if not 0 <= cue.start <= cue.end < math.inf:
+        return rejected(
+            "bad_row",
+            f"The cue runs from {cue.start:.10g} s to {cue.end:.10g} s. It must start at 0 or "
+            "later, and must not end before it starts. Correct its times.",
+        )
+    if cue.channel not in channels:
+        return rejected(
+            "bad_row", f"The channel {quoted(cue.channel)} is unknown. Number the channels from 1."
+        )
+    return None
+
+
+def _fill_roles(row: Row, fields: dict[str, str], options: SourceOptions) -> None:
+    """Give a row its text, labels, speaker and kept columns."""
+
+    def named(name: str) -> str:
+        if name and name not in fields and not row.drop:
             raise UsageError(
                 f"{printable(row.origin)} has no column {quoted(name)}, only "
                 f"{', '.join(map(quoted, fields))}.{closest(name, fields)}"
             )
         return nfc(fields.get(name, "")) if name else ""
 
-    chosen = options.columns
-    # A field that is given another role, as in --column text=label, loses its own.
-    text, label, speaker = (
-        cell(chosen.get(role, "" if role in chosen.values() else role), role in chosen)
-        for role in ("text", "label", "speaker")
-    )
-    row.text, row.speaker = text or None, speaker or None
+    def in_role(role: str) -> str:
+        if role in options.columns:
+            return named(options.columns[role])
+        # A field that is given another role, as in --column text=label, loses its own.
+        return "" if role in options.columns.values() else nfc(fields.get(role, ""))
+
+    row.text, row.speaker = in_role("text") or None, in_role("speaker") or None
+    label = in_role("label")
     row.labels = options.split_labels(label) if label else ()
-    row.columns = {name: cell(name, True) for name in options.wanted_columns} or None
+    row.columns = {name: named(name) for name in options.wanted_columns} or None
 
 
 def _is_transcribed(kinds: Iterable[str], options: SourceOptions) -> bool:
     is_text_moved = options.columns.get("text") == "" or options.columns.get("label") == "text"
-    return all(kind in _WITH_TEXT for kind in kinds) and not is_text_moved
+    return all(kind in _FORMATS_WITH_TEXT for kind in kinds) and not is_text_moved
 
 
 @layout(
-    _is_root,
+    _is_mostly_annotated,
     "recordings with subtitles or other time annotations",
     generic=_may_annotate,
     flags=("--column", "--audio-root"),
@@ -227,4 +276,4 @@ def _is_transcribed(kinds: Iterable[str], options: SourceOptions) -> bool:
 def annotations(corpus: FolderCorpus) -> Iterator[Row]:
     found = _annotations(corpus.top)
     corpus.transcribed = _is_transcribed(found.values(), corpus.options)
-    return _rows(found, corpus.top, corpus.options)
+    return _rows(found, corpus.top, corpus.options, corpus)

@@ -99,7 +99,7 @@ def cues(location, **options):
 def test_each_cue_is_a_row_whether_the_file_or_its_folder_is_named(tmp_path, name, text, expected):
     make(tmp_path, {"a.wav": "sound", name: text})
     assert cues(tmp_path) == cues(tmp_path / name) == expected
-    assert set(read(tmp_path).drops.values()) <= {"no_length"}
+    assert set(read(tmp_path).drops.values()) <= {"no_length", "repeated_caption", "skipped"}
 
 
 def test_one_of_a_textgrids_tiers_must_be_chosen(tmp_path):
