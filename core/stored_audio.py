@@ -11,6 +11,7 @@ class StoredAudio(msgspec.Struct, array_like=True, frozen=True, gc=False, kw_onl
     folder: str  # of the dataset
     run: str  # the build that published it, by which a rebuild is told from damage
     shard: str  # where the shard lies
+    shard_stamp: str  # changes whenever the shard does
     compression: Literal["none", "gzip", "zlib"]
     offset: int  # of the record's frame in the uncompressed shard
     length: int

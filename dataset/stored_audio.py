@@ -72,14 +72,13 @@ def _checked_record(stored: StoredAudio) -> bytes:
 
 
 def _read_compressed(stored: StoredAudio, start: int) -> bytes:
-    key = (os.getpid(), stored.shard, stored.run)
+    key = (os.getpid(), stored.shard, stored.shard_stamp)
     # Taken out while in use, so that a read that fails leaves no shard at an unknown position.
     shard: _CompressedShard | None = vars(_left_open).pop("shards", {}).get(key)
     if shard is None or shard.position > start:
         shard = _CompressedShard(stored)
     data = shard.read(start, stored.length)
-    if len(data) == stored.length:  # after damage, the user may restore the file and try again
-        _left_open.shards = {key: shard}
+    _left_open.shards = {key: shard}
     return data
 
 
@@ -90,19 +89,25 @@ class _CompressedShard:
         file = storage.reader(stored.shard)
         weakref.finalize(self, file.close)
         self._stream = decompressed(file, stored.compression)
+        self._is_damaged = False
         self.position = 0
 
     def read(self, start: int, length: int) -> bytes:
         """Gives fewer bytes where the shard is cut short or cannot be decompressed."""
         pieces = []
-        with contextlib.suppress(framing.DamagedStreamError):
-            while self.position < start and self._next(start):
-                pass
-            while self.position < start + length and (piece := self._next(start + length)):
-                pieces.append(piece)
+        while self.position < start and self._next(start):
+            pass
+        while self.position < start + length and (piece := self._next(start + length)):
+            pieces.append(piece)
         return b"".join(pieces)
 
     def _next(self, stop: int) -> bytes:
-        piece = self._stream.read(min(stop - self.position, _LARGEST_READ))
+        if self._is_damaged:
+            return b""
+        try:
+            piece = self._stream.read(min(stop - self.position, _LARGEST_READ))
+        except framing.DamagedStreamError:
+            self._is_damaged = True
+            return b""
         self.position += len(piece)
         return piece

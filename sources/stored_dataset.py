@@ -187,8 +187,7 @@ def _rows(folder: str, dataset: Dataset, options: SourceOptions) -> Iterator[Row
         parts = itertools.groupby(index.by_shard(_INDEX_COLUMNS), lambda part: part[0])
         for shard_name, tables in parts:
             file = shards[shard_name]
-            file.check_size()
-            location = file.location()
+            shard = _find_shard(file)
             entries = (entry for _, table in tables for entry in table.to_pylist())
             if dataset.is_of_first_release:
                 entries = _completed_from_records(entries, file)
@@ -198,10 +197,18 @@ def _rows(folder: str, dataset: Dataset, options: SourceOptions) -> Iterator[Row
                 if options.has_label_map and entry["label_names"]:
                     row.labels = tuple(entry["label_names"])
                 if entry["seconds"]:
-                    row.stored = _stored_audio(entry, file, location, dataset.run)
+                    row.stored = _stored_audio(entry, file, shard, dataset.run)
                 else:
                     row.drop = _NO_AUDIO
                 yield row
+
+
+def _find_shard(file: ShardFile) -> Entry:
+    """A shard that is only cut short is still read, and its lost records become rejects."""
+    shard = storage.stat(file.location())
+    if shard is None:
+        raise file.fault(" is missing")
+    return shard
 
 
 def _row(entry: dict[str, Any], origin: str, folder: str, options: SourceOptions) -> Row:
@@ -223,7 +230,7 @@ def _row(entry: dict[str, Any], origin: str, folder: str, options: SourceOptions
     )
 
 
-def _stored_audio(entry: dict[str, Any], file: ShardFile, location: str, run: str) -> StoredAudio:
+def _stored_audio(entry: dict[str, Any], file: ShardFile, shard: Entry, run: str) -> StoredAudio:
     split, key = file.split, _audio_key(file.split)
     assert key
     field, rate = split.schema[key], split.recipe["audio"]["sample_rate"]
@@ -234,7 +241,8 @@ def _stored_audio(entry: dict[str, Any], file: ShardFile, location: str, run: st
     return StoredAudio(
         folder=file.folder,
         run=run,
-        shard=location,
+        shard=shard.path,
+        shard_stamp=shard.stamp,
         compression=split.compression,
         offset=entry["offset"],
         length=entry["length"],

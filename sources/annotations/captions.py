@@ -16,6 +16,7 @@ from soundshard.sources.annotations.markup import Line
 
 _SAME_TIME = 0.021  # seconds by which times may differ, from rounding to frames
 _TOO_SHORT_TO_SPEAK = 0.05
+_MOST_ROLLING_LINES = 8
 _LONG_RUN = 4  # so many cues in a row do not repeat each other's lines by chance
 _REPEATED = filtered("repeated_caption", "The cue only shows again what the one before has shown.")
 
@@ -120,7 +121,8 @@ def _repeated_word_counts(captions: list[Caption], within_lines: bool) -> list[i
     counts = [0] * min(1, len(captions))
     for previous, caption in itertools.pairwise(captions):
         shown, words = previous.words, caption.words
-        lengths = set(itertools.accumulate(len(line.words) for line in reversed(previous.lines)))
+        last_lines = reversed(previous.lines[-_MOST_ROLLING_LINES:])
+        lengths = set(itertools.accumulate(len(line.words) for line in last_lines))
         if within_lines and caption.touches(previous):
             lengths.add(len(shown) - counts[-1])  # the part that was new
         else:
