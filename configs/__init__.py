@@ -1,1 +1,1 @@
-"""Recipes: what a record is."""
+"""Recipes, which say what a record holds, and descriptions of corpora, with their loaders."""

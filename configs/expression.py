@@ -36,7 +36,7 @@ _ORDER = {ast.Lt: operator.lt, ast.LtE: operator.le, ast.Gt: operator.gt, ast.Gt
 
 
 class Expression:
-    """Raises ValueError, with the cause and a remedy, for what is not a condition on columns."""
+    """A condition on a record's columns. Invalid text raises ValueError, with a remedy."""
 
     def __init__(self, source: str, kept_columns: Collection[str]) -> None:
         self.names: dict[str, None] = {}  # the keys of the values that it needs, in order
@@ -44,7 +44,7 @@ class Expression:
         self._test = self._condition(_parse(source), 0)
 
     def holds(self, values: Values) -> bool | None:
-        """None if that depends on a name which `values` lacks."""
+        """Whether the condition is true. None if that depends on a name which `values` lacks."""
         try:
             return bool(self._test(values))
         except KeyError:
@@ -78,16 +78,16 @@ class Expression:
             case ast.UnaryOp(ast.USub(), operand):
                 return self._term(ast.BinOp(ast.Constant(0), ast.Sub(), operand), depth)
             case ast.BinOp(left, sign, right) if type(sign) in _ARITHMETIC:
-                one, other = self._single(left, depth), self._single(right, depth)
+                one, other = self._single_value(left, depth), self._single_value(right, depth)
                 apply = _ARITHMETIC[type(sign)]
                 return "number", lambda values: _calculate(apply, one(values), other(values))
             case ast.BoolOp(word, operands):
                 tests = [self._condition(operand, depth) for operand in operands]
-                return "condition", _joined(tests, decisive=isinstance(word, ast.Or))
+                return "condition", _and_or(tests, decisive=isinstance(word, ast.Or))
             case ast.Compare(first, signs, rest):
                 pairs = zip([first, *rest], signs, rest, strict=False)
                 tests = [self._comparison(*pair, depth) for pair in pairs]
-                return "condition", _joined(tests, decisive=False)
+                return "condition", _and_or(tests, decisive=False)
         raise ValueError(
             f"{_shown(node)} is not allowed. Use columns, numbers, quoted text, + - * /, "
             f"comparisons, in, and, or and not, {_EXAMPLE}"
@@ -105,7 +105,7 @@ class Expression:
         kind = "text" if is_kept else COLUMNS[name]
         return kind, (lambda values: values[key] or None) if kind == "text" else (lambda v: v[key])
 
-    def _single(self, node: ast.expr, depth: int) -> _Term:
+    def _single_value(self, node: ast.expr, depth: int) -> _Term:
         kind, term = self._term(node, depth)
         if kind not in ("number", "text", "None"):
             raise ValueError(
@@ -115,23 +115,23 @@ class Expression:
         return term
 
     def _comparison(self, left: ast.expr, sign: ast.cmpop, right: ast.expr, depth: int) -> _Term:
-        one = self._single(left, depth)
+        one = self._single_value(left, depth)
         if type(sign) in _ORDER:
-            other, order = self._single(right, depth), _ORDER[type(sign)]
+            other, order = self._single_value(right, depth), _ORDER[type(sign)]
             return lambda values: _ordered(order, one(values), other(values))
         wanted = isinstance(sign, ast.Eq | ast.Is | ast.In)
         if not isinstance(sign, ast.In | ast.NotIn):
-            other = self._single(right, depth)
+            other = self._single_value(right, depth)
             return lambda values: _equal(one(values), other(values)) == wanted
         if isinstance(right, ast.List | ast.Tuple | ast.Set):
-            items = [self._single(item, depth) for item in right.elts]
-            return lambda values: _among(one(values), [item(values) for item in items]) == wanted
+            items = [self._single_value(item, depth) for item in right.elts]
+            return lambda values: _is_in(one(values), [item(values) for item in items]) == wanted
         kind, whole = self._term(right, depth)
         if kind == "list of texts" or (kind, self._term(left, depth)[0]) in (
             ("text", "text"),
             ("list of numbers", "number"),
         ):
-            return lambda values: _among(one(values), whole(values)) == wanted
+            return lambda values: _is_in(one(values), whole(values)) == wanted
         raise ValueError(
             f"{_shown(left)} cannot be in {_shown(right)}, which is a {kind}. "
             "Write, say, 'dog' in label_names, 'noise' in text or speaker in ['19', '32']"
@@ -158,19 +158,22 @@ def _shown(node: ast.expr) -> str:
         return "a part of it"
 
 
-def _joined(tests: list[_Term], decisive: bool) -> _Term:
-    """One test with the decisive result settles it, even if others cannot be decided yet."""
+def _and_or(tests: list[_Term], decisive: bool) -> _Term:
+    """Join tests with `or` if `decisive` is True, and with `and` if it is False.
+
+    One test with the decisive result settles the answer, even if others lack their values.
+    """
 
     def test_all(values: Values) -> bool:
-        lacking = None
+        missing = None
         for test in tests:
             try:
                 if test(values) == decisive:
                     return decisive
             except KeyError as error:
-                lacking = error
-        if lacking:
-            raise lacking
+                missing = error
+        if missing:
+            raise missing
         return not decisive
 
     return tests[0] if len(tests) == 1 else test_all
@@ -204,7 +207,7 @@ def _ordered(order: Callable[[Any, Any], bool], one: Any, other: Any) -> bool:
     return order(*numbers)
 
 
-def _among(value: Any, whole: Any) -> bool:
+def _is_in(value: Any, whole: Any) -> bool:
     if isinstance(whole, str):
         return value is not None and value in whole
     return any(_equal(value, item) for item in whole or ())

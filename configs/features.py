@@ -41,6 +41,8 @@ class TimeDeltas(Section):
 
 
 class MelBand(Section):
+    """The number of mel filters, and the frequencies that they cover."""
+
     num_bins: BinCount = 80
     min_hz: NonNegativeFloat = 0.0
     max_hz: PositiveFloat | None = None
@@ -53,6 +55,8 @@ class MelBand(Section):
 
 
 class Cepstral(Section):
+    """The number of mel filters, and how many cepstral coefficients are kept."""
+
     num_bins: BinCount = 40
     num_coefficients: BinCount = 13
 
@@ -82,40 +86,56 @@ class Stft(TimeDeltas, Framed):
 
 
 class MelStft(MelBand, Stft):
+    """The settings that librosa's mel spectrogram and MFCCs share."""
+
     mel_scale: Literal["slaney", "htk"] = "slaney"
     mel_norm: Literal["slaney", "none"] = "slaney"
 
 
 class Spectrogram(Stft):
+    """librosa's spectrogram."""
+
     kind: Literal["spectrogram"] = "spectrogram"
 
 
 class LogMel(MelStft):
+    """librosa's mel spectrogram."""
+
     kind: Literal["log-mel"] = "log-mel"
 
 
 class Mfcc(Cepstral, MelStft):
+    """librosa's MFCCs."""
+
     kind: Literal["mfcc"] = "mfcc"
 
 
 class KaldiFbank(TimeDeltas, MelBand, Framed):
+    """Kaldi's log filterbank."""
+
     kind: Literal["kaldi-fbank"] = "kaldi-fbank"
     min_hz: NonNegativeFloat = 20.0
     snip_edges: bool = True
 
 
 class Whisper(Section):
+    """The input of Whisper models."""
+
     kind: Literal["whisper"] = "whisper"
     num_bins: Literal[80, 128] = 80
     pad: bool = True
 
 
 class SpeechpyMfcc(Cepstral, Framed):
+    """The MFCCs of speechpy 2.4."""
+
     kind: Literal["speechpy-mfcc"] = "speechpy-mfcc"
     cmvn: bool = True
 
 
 class SpeechpyFbank(Framed):
+    """The filterbank energies of speechpy 2.4."""
+
     kind: Literal["speechpy-fbank"] = "speechpy-fbank"
     num_bins: BinCount = 40
     cmvn: bool = True

@@ -1,4 +1,4 @@
-"""Laying settings over others: a recipe over its parent, --set over both, a split over all."""
+"""Merge layers of settings: a recipe over its parent, then --set, then a split's own."""
 
 import fnmatch
 from collections.abc import Iterable, Mapping, Sequence
@@ -10,8 +10,8 @@ from soundshard.core.errors import quoted
 
 
 def overlay(base: Node, top: Node) -> Node:
-    """Merge deeply, except that settings for one kind of features mean nothing to another."""
-    if _other_features(base, top):
+    """Merge key by key. If `top` names another kind of features, the old kind's keys go."""
+    if _feature_kinds_differ(base, top):
         base = unset_in_splits(base, Node({"features": Node("", "")}, "")).updated(features=None)
     return _merge(base, top)
 
@@ -32,7 +32,7 @@ def matching(patterns: Iterable[str], split: str) -> list[str]:
 
 
 def parse_overrides(overrides: Sequence[str] | Mapping[str, Any], problems: list[str]) -> Node:
-    """All of --set as one layer, so that only repeats of one key depend on the order."""
+    """Combine all --set flags in one layer. Their order matters only if a key is repeated."""
     layer = Node({}, "--set")
     for override in [overrides] if isinstance(overrides, str) else overrides:
         place = f"--set {quoted(override)}"
@@ -40,7 +40,7 @@ def parse_overrides(overrides: Sequence[str] | Mapping[str, Any], problems: list
         key, equals, text = override.partition("=")
         if isinstance(overrides, Mapping):
             key, node = override, from_python(overrides[override], place)
-        elif equals and key.strip():  # text as it stands, unless plainly a mapping or in quotes
+        elif equals and key.strip():  # the value is text, unless it is a mapping or is quoted
             is_mapping = text.startswith("{") and (": " in text or '":' in text or text == "{}")
             is_yaml = is_mapping or (len(text) > 1 and text[0] == text[-1] and text[0] in "'\"")
             node = (is_yaml and parse_value(text, place)) or Node(text, place, bare=True)
@@ -68,12 +68,12 @@ def _merge(base: Node, top: Node) -> Node:
     if isinstance(base.value, dict) and isinstance(top.value, dict):
         merged = {k: _merge(base.value.get(k, Node("", "")), v) for k, v in top.value.items()}
         return Node(base.value | merged, top.place)
-    is_bare_heading = top.bare and not top.value  # its keys are all commented out
-    return base if is_bare_heading and isinstance(base.value, dict) else top
+    is_empty_section = top.bare and not top.value  # its keys are all commented out
+    return base if is_empty_section and isinstance(base.value, dict) else top
 
 
 def _subtract(node: Node, unwanted: Node) -> Node:
-    if _other_features(node, unwanted):
+    if _feature_kinds_differ(node, unwanted):
         node = node.updated(features=None)
     for key in node.entries.keys() & unwanted.entries.keys():
         other = unwanted.entries[key]
@@ -82,6 +82,6 @@ def _subtract(node: Node, unwanted: Node) -> Node:
     return node
 
 
-def _other_features(one: Node, other: Node) -> bool:
+def _feature_kinds_differ(one: Node, other: Node) -> bool:
     first, second = one.at("features", "kind"), other.at("features", "kind")
     return bool(first and second and str(first.value).lower() != str(second.value).lower())

@@ -34,14 +34,16 @@ def load_recipe(
 ) -> Recipe:
     """Load a shipped recipe, a YAML or JSON file, or a mapping. Mistakes are raised together."""
     problems: list[str] = []
-    top = _anchor_paths(layers.parse_overrides(overrides, problems), os.getcwd())
+    top = _with_absolute_paths(layers.parse_overrides(overrides, problems), os.getcwd())
     if isinstance(recipe, Mapping):
-        first = _anchor_paths(from_python(recipe, "the recipe", _depth_limit([top])), os.getcwd())
-        lineage = [first, *_parents(first.at("extends"), [top, first], read, problems)]
+        first = _with_absolute_paths(
+            from_python(recipe, "the recipe", _depth_limit([top])), os.getcwd()
+        )
+        chain = [first, *_load_chain(first.at("extends"), [top, first], read, problems)]
     else:
-        lineage = _parents(Node(os.fspath(recipe), "--recipe"), [top], read, problems)
+        chain = _load_chain(Node(os.fspath(recipe), "--recipe"), [top], read, problems)
     tree = Node({}, "the recipe")
-    for layer in reversed(lineage):
+    for layer in reversed(chain):
         inherited = tree.updated(name=None, description=None)
         tree = layers.overlay(inherited, layer.updated(extends=None))
     tree = layers.overlay(layers.unset_in_splits(tree, top), top)
@@ -53,7 +55,7 @@ def load_recipe(
 
 
 def for_split(recipe: Recipe, split: str) -> Recipe:
-    """The recipe as it applies to one split: matching globs in order, then the exact name."""
+    """The recipe with one split's settings. Matching globs apply first, then the exact name."""
     if recipe.augment.applies and not is_training(split):
         recipe = recipe.model_copy(update={"augment": Augment()})
     if not layers.matching(recipe.splits, split):
@@ -68,13 +70,13 @@ def for_split(recipe: Recipe, split: str) -> Recipe:
     return result
 
 
-def _parents(
-    wanted: Node | None, above: list[Node], read: Callable[[str], bytes], problems: list[str]
+def _load_chain(
+    wanted: Node | None, overriding: list[Node], read: Callable[[str], bytes], problems: list[str]
 ) -> list[Node]:
-    """The recipe that is named, its parent, and so on."""
+    """Load the recipe that `wanted` names, then the one that it extends, and so on."""
     chain, folder = dict[str, Node](), os.getcwd()
     while wanted and not wanted.is_null:
-        place, limit = wanted.place, _depth_limit([*above, *chain.values()])
+        place, limit = wanted.place, _depth_limit([*overriding, *chain.values()])
         if not isinstance(wanted.value, str):
             raise UsageError(f"{place}: extends takes one recipe's name or one file.")
         shipped = _SHIPPED.get(wanted.value.strip().lower())
@@ -93,12 +95,13 @@ def _parents(
             ) from None
         except OSError as error:
             raise UsageError(f"{place}: cannot read {quoted(path)}: {error.strerror}.") from None
-        chain[path] = _anchor_paths(_parse_recipe(data, name, limit, problems), folder)
+        chain[path] = _with_absolute_paths(_parse_recipe(data, name, limit, problems), folder)
         wanted = chain[path].at("extends")
     return list(chain.values())
 
 
 def _depth_limit(nodes: Sequence[Node]) -> int:
+    """The first `limits.recipe_depth` that is set. It is needed before the recipe is validated."""
     texts = (str(limit.value) for node in nodes if (limit := node.at("limits", "recipe_depth")))
     limits = (int(text) for text in texts if text.isdecimal() and len(text) < 10 and int(text))
     return min(next(limits, Limits().recipe_depth), MAX_DEPTH)
@@ -126,7 +129,7 @@ def _parse_recipe(data: bytes, name: str, max_depth: int, problems: list[str]) -
     return tree.updated(name=tree.at("name") or Node(stem, name))
 
 
-def _anchor_paths(layer: Node, folder: str) -> Node:
+def _with_absolute_paths(layer: Node, folder: str) -> Node:
     """Make vocabulary paths absolute while it is still known which file named them."""
     for settings in layer, *(layer.at("splits") or Node({}, "")).entries.values():
         text, path = settings.at("text"), settings.at("text", "vocabulary")
@@ -152,11 +155,15 @@ def _validate_splits(tree: Node, problems: list[str]) -> dict[str, dict[str, Any
         if nested := entry.at("splits"):
             problems.append(f"{nested.place}: a split cannot have splits of its own.")
         elif entry.entries and (recipe := _split_recipe(tree, name, problems)):
-            typed[name] = _pick(recipe.model_dump(mode="json"), entry)
+            typed[name] = _select_keys(recipe.model_dump(mode="json"), entry)
     return typed
 
 
-def _pick(values: Any, keys: Node) -> Any:
+def _select_keys(values: Any, keys: Node) -> Any:
     if isinstance(values, dict) and isinstance(keys.value, dict):
-        return {key: _pick(values[key], node) for key, node in keys.value.items() if key in values}
+        return {
+            key: _select_keys(values[key], node)
+            for key, node in keys.value.items()
+            if key in values
+        }
     return values

@@ -25,7 +25,7 @@ LayoutName = Literal[
 
 
 class Audio(Section):
-    """What decoding gives, in the order in which it is applied."""
+    """How audio is decoded. The keys are listed in the order in which they apply."""
 
     first_seconds: PositiveFloat | None = None
     channels: Literal["mono", "native"] | NonNegativeInt = "mono"
@@ -40,7 +40,7 @@ class Audio(Section):
 
     @property
     def has_loudness(self) -> bool:
-        """Whether the index gives it. Measuring would slow every other build by a tenth or more."""
+        """Whether loudness is measured. It is optional because it adds 10% or more time."""
         return self.measure_loudness or self.normalize == "loudness"
 
     @model_validator(mode="after")
@@ -61,7 +61,7 @@ class Fit(Section):
 
     @property
     def cuts(self) -> bool:
-        """Whether a longer recording gives more clips."""
+        """Whether a long recording is cut into several clips."""
         return self.long in ("segment", "speech")
 
     @model_validator(mode="after")
@@ -98,12 +98,14 @@ def is_training(split: str) -> bool:
 
 
 class Labels(Section):
+    """How labels are read from a cell, and optionally the list of classes."""
+
     separator: str = ","
     classes: tuple[str, ...] | None = None
 
 
 class Filter(Section):
-    """Bounds are inclusive. Seconds are those before padding, tiling, cropping or segmenting."""
+    """Which clips to leave out. Bounds are inclusive, and seconds are measured before fitting."""
 
     min_seconds: PositiveFloat | None = None
     max_seconds: PositiveFloat | None = None
@@ -125,7 +127,7 @@ class Output(Section):
 
 
 class Shards(Section):
-    """How a reader expects to find the shards. No key here changes a record."""
+    """The names and the number of the shards. No key here changes a record."""
 
     name: str = "{split}-{index:05d}-of-{count:05d}.tfrecord"
     first_index: NonNegativeInt = 0
@@ -136,6 +138,8 @@ class Shards(Section):
 
 
 class Limits(Section):
+    """Sizes above which an input is refused."""
+
     line_bytes: ByteSize = ByteSize(16 * 2**20)
     clip_bytes: ByteSize = ByteSize(16 * 2**30)
     record_bytes: ByteSize = ByteSize(256 * 2**20)
@@ -143,6 +147,8 @@ class Limits(Section):
 
 
 class Recipe(Section):
+    """Everything that decides what a record holds and how records are stored."""
+
     name: str = "custom"
     description: str = ""
     audio: Audio = Field(default_factory=Audio)

@@ -23,10 +23,14 @@ Pattern = Annotated[str, Field(min_length=1), AfterValidator(_compiles)]
 
 
 class Delete(Section):
+    """A rule that deletes every match of a regular expression."""
+
     delete: Pattern
 
 
 class Replace(Section):
+    """A rule that replaces every match of a regular expression with literal text."""
+
     replace: Pattern
     by: str
 

@@ -1,4 +1,4 @@
-"""From a tree of text to a recipe or a description, or to every mistake in it with its place."""
+"""Validate a tree of text as a recipe or description, and explain each mistake with its line."""
 
 import json
 import re
@@ -13,16 +13,16 @@ from soundshard.configs.recipe import Recipe
 from soundshard.core.errors import UsageError, closest, listed, printable, quoted
 
 _JSON_WORD = re.compile(r"true|false|-?(0|[1-9][0-9]{0,99})(\.[0-9]+)?(e[-+]?[0-9]{1,2})?")
-# What a value should be, where pydantic's own words are Python's.
-_WISHES = dict.fromkeys(("model_type", "model_attributes_type", "dict_type"), "keys and values")
-_WISHES |= dict.fromkeys(("byte_size", "byte_size_unit"), "a size such as 64MB")
-_WISHES |= {"string_type": "text. Put it in quotes", "tuple_type": "a list"}
+# What a value should be, for the errors in which pydantic names Python's types.
+_EXPECTED = dict.fromkeys(("model_type", "model_attributes_type", "dict_type"), "keys and values")
+_EXPECTED |= dict.fromkeys(("byte_size", "byte_size_unit"), "a size such as 64MB")
+_EXPECTED |= {"string_type": "text. Put it in quotes", "tuple_type": "a list"}
 
 _Model = TypeVar("_Model", bound=BaseModel)
 
 
 def validate(tree: Node, problems: list[str], model: type[_Model]) -> _Model | None:
-    """What is wrong is added to `problems`, which may grow although a model is returned."""
+    """Add each mistake to `problems`. Check that list even if a model is returned."""
     try:
         return model.model_validate(_conform(tree, model, "", problems))
     except ValidationError as error:
@@ -31,13 +31,14 @@ def validate(tree: Node, problems: list[str], model: type[_Model]) -> _Model | N
 
 
 def refusal(subject: str, problems: Sequence[str]) -> UsageError:
+    """One error that lists all the mistakes."""
     distinct = list(dict.fromkeys(problems))  # every split repeats the common mistakes
     several = f"{subject} has {len(distinct):,} mistakes:\n{listed(distinct)}"
     return UsageError(several if distinct[1:] else distinct[0])
 
 
 def _conform(node: Node, annotation: Any, key: str, problems: list[str]) -> Any:
-    """Shape a value for the type that its key takes. Pydantic turns text into numbers."""
+    """Convert a node to the shape that its key takes. Pydantic then turns text into numbers."""
     options = [annotation] if annotation is JsonValue else _options(annotation)
     items = {get_origin(option): get_args(option) for option in options}
     other = annotation if annotation is JsonValue else Any
@@ -45,8 +46,10 @@ def _conform(node: Node, annotation: Any, key: str, problems: list[str]) -> Any:
         return [_conform(item, items.get(tuple, [other])[0], key, problems) for item in node.value]
     models = _models(annotation)
     if isinstance(node.value, dict):
-        if meant := [model for model in models if len(models) == 1 or _is_meant(model, node)]:
-            return dict(_conform_section(node, meant[0], key, problems))
+        if matches := [
+            model for model in models if len(models) == 1 or _matches_model(model, node)
+        ]:
+            return dict(_conform_section(node, matches[0], key, problems))
         inner = items.get(dict, [other])[-1]
         return {k: _conform(v, inner, f"{key}{k}.", problems) for k, v in node.value.items()}
     text = node.value
@@ -92,7 +95,7 @@ def _models(annotation: Any) -> list[type[BaseModel]]:
     return [option for option in _options(annotation) if hasattr(option, "model_fields")]
 
 
-def _is_meant(model: type[BaseModel], node: Node) -> bool:
+def _matches_model(model: type[BaseModel], node: Node) -> bool:
     """Members of a union are told apart by their kind, or else by their first key."""
     if field := model.model_fields.get("kind"):
         return str((node.at("kind") or node).value).lower() in get_args(field.annotation)
@@ -105,40 +108,48 @@ def _suggestion(name: str, model: type[BaseModel]) -> str:
         models = _models(field.annotation)
         if model not in models and any(name in other.model_fields for other in models):
             return f" Closest: {quoted(f'{section}.{name}')}."
-    known = [*model.model_fields, *["extends"] * (model is Recipe)]
+    known = list(model.model_fields)
+    if model is Recipe:
+        known.append("extends")
     return closest(name.lower(), known) or f" Known here: {', '.join(known)}."
 
 
 def _explain(error: ValidationError, tree: Node) -> Iterator[str]:
-    """One sentence a key: pydantic gives one for each member of a union."""
+    """Give one sentence for each key. Pydantic gives an error for each member of a union."""
     by_key: dict[str, tuple[Node, list[Any]]] = {}
     for detail in error.errors():
         keys, node = [], tree
-        for part in (*detail["loc"], *["kind"] * (detail["type"] == "union_tag_invalid")):
+        location = list(detail["loc"])
+        if detail["type"] == "union_tag_invalid":
+            location.append("kind")
+        for part in location:
             if isinstance(part, int) and isinstance(node.value, list):
                 node = node.value[part]
             elif isinstance(part, str) and part in node.entries:
                 keys.append(part)
                 node = node.entries[part]
-        keys += map(str, detail["loc"][-1:] if detail["type"] == "missing" else ())
+        if detail["type"] == "missing":
+            keys.append(str(location[-1]))
         key = ".".join(keys) or f"the {error.title.lower()}"
         by_key.setdefault(key, (node, []))[1].append(detail)
     for key, (node, details) in by_key.items():
-        yield f"{node.place}: {printable(key)}{_complaint(node, details)}"
+        yield f"{node.place}: {printable(key)}{_describe_error(node, details)}"
 
 
-def _complaint(node: Node, details: Sequence[Any]) -> str:
+def _describe_error(node: Node, details: Sequence[Any]) -> str:
     kind, context = details[0]["type"], details[0].get("ctx", {})
     if kind in ("missing", "union_tag_not_found"):
         return " is needed." if kind == "missing" else " needs a kind."
     if kind in ("value_error", "assertion_error"):
         return f": {printable(str(context['error'])).rstrip('.')}."
     tags = context.get("expected_tags", "")
-    said = (re.sub("^Input should be |, unable.*", "", detail["msg"]) for detail in details)
-    wishes = " or ".join(dict.fromkeys(said)).replace("a valid int", "an int").replace("valid ", "")
-    wish = _WISHES.get(kind, f"one of {tags}" if tags else wishes)
+    messages = (re.sub("^Input should be |, unable.*", "", detail["msg"]) for detail in details)
+    alternatives = (
+        " or ".join(dict.fromkeys(messages)).replace("a valid int", "an int").replace("valid ", "")
+    )
+    expected = _EXPECTED.get(kind, f"one of {tags}" if tags else alternatives)
     if not isinstance(node.value, str):
         shape = "a list" if isinstance(node.value, list) else "a mapping"
-        return f" is {shape}, but should be {wish}."
+        return f" is {shape}, but should be {expected}."
     hint = closest(node.value, context.get("expected", tags).split("'")[1::2])
-    return f" is {quoted(node.value) if node.value else 'empty'}, but should be {wish}.{hint}"
+    return f" is {quoted(node.value) if node.value else 'empty'}, but should be {expected}.{hint}"

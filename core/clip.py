@@ -1,4 +1,4 @@
-"""The element that flows between the public transforms."""
+"""`Clip`, the element that passes from one transform to the next, and the types inside it."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -16,35 +16,37 @@ Samples = NDArray[np.float32]
 class Audio:
     """Decoded sound: `samples` is (frames,) or (frames, channels), with full scale at ±1.
 
-    `pcm16` and `flac` are the very same sound in forms that a record can store without
-    converting it again. Each is given only where it came for free.
+    `pcm16` and `flac` hold the same sound in forms that a record can store without converting it.
+    Each is set only if the decoder already had it.
     """
 
     samples: Samples
     sample_rate: int
     pcm16: NDArray[np.int16] | None = None
     flac: bytes | None = None
-    source_rate: int | None = None
-    unended: bool = False
+    source_rate: int | None = None  # the file's sample rate
+    unended: bool = False  # the file is an Ogg without an end mark
 
 
 @dataclass(slots=True)
 class Lineage:
-    """Where a clip came from. A user's step passes it on untouched."""
+    """Where a clip came from, and what the stages did to it. A user's step must not change it."""
 
     row: Row
-    seconds: float = 0.0  # before padding, tiling, cropping or segmenting
-    digest: int = 0  # of the decoded samples, to find the same audio in two splits
+    seconds: float = 0.0  # the clip's length before padding, tiling, cropping or segmenting
+    audio_digest: int = 0  # a hash of the decoded samples, to find the same audio in two splits
     parts: int = 1  # how many clips the row was cut into
     part: int = 0  # which of those this is
-    decoded: Audio | None = None
-    place: tuple[float, float] | None = None  # its start and end, in seconds into the row's file
-    length: float = 0.0  # the seconds that our last stage gave it; any others are a step's doing
+    decoded: Audio | None = None  # what the decoder gave
+    time_range: tuple[float, float] | None = None  # start and end in the row's file, in seconds
+    # The clip's length after the last built-in stage. If it differs, a user's step has changed it.
+    expected_seconds: float = 0.0
     speed: float = 1.0
     source_rate: int | None = None
     unended: bool = False
-    loudness_shortfall: float | None = None
-    drop: Drop | None = None  # found while its row's other clips were made; the encoder raises it
+    loudness_shortfall: float | None = None  # in LU below audio.loudness
+    # Set if this clip is dropped while the row's other clips go on. The encoder raises it.
+    drop: Drop | None = None
 
 
 @dataclass(slots=True, kw_only=True)
@@ -80,7 +82,12 @@ class Clip:
 
 
 def current_lineage(clip: Clip) -> Lineage:
-    """Where a step has changed a clip's length, its place in the recording is no longer known."""
-    if clip.seconds == clip.lineage.length:
+    """The clip's lineage, updated if a user's step has changed the clip's length.
+
+    After such a change we cannot tell which part of the recording the clip holds.
+    """
+    if clip.seconds == clip.lineage.expected_seconds:
         return clip.lineage
-    return replace(clip.lineage, seconds=clip.seconds, length=clip.seconds, place=None)
+    return replace(
+        clip.lineage, seconds=clip.seconds, expected_seconds=clip.seconds, time_range=None
+    )

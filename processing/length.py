@@ -5,7 +5,7 @@ from soundshard.core.drops import Drop, filtered
 
 
 def judge_length(bounds: Filter, seconds: float | None) -> Drop | None:
-    """`seconds` are a clip's before it is padded, tiled, cropped or segmented."""
+    """`seconds` is the clip's length before it is padded, tiled, cropped or segmented."""
     if seconds is None:
         return None
     least, most = bounds.min_seconds, bounds.max_seconds

@@ -29,6 +29,8 @@ _SPACES_AND_PUNCTUATION = (string.whitespace + string.punctuation).encode()
 
 @dataclass(slots=True)
 class Encoded:
+    """The records of one clip, each as its line of the index and its bytes."""
+
     split: str
     row: int
     parts: int  # how many clips the row was cut into
@@ -37,6 +39,8 @@ class Encoded:
 
 
 class Encoder:
+    """Turns clips into records, and raises DropError for a clip that must not be stored."""
+
     def __init__(
         self, recipe: Recipe, label_map: Mapping[str, int], vocabulary: Mapping[str, bytes]
     ) -> None:
@@ -44,14 +48,17 @@ class Encoder:
         self._layout = LAYOUTS[recipe.output.layout]
         self._targets = Targets(recipe, label_map, vocabulary)
         self._judge = judge(recipe)
-        self._row, self._next_part = (-1, (0, 1)), 0
+        # A row's clips arrive one after another, and its records are numbered in that order.
+        self._current_row = (-1, (0, 1))
+        self._next_part = 0
 
     def encode(self, clip: Clip) -> Encoded:
         row, recipe = clip.lineage.row, self._recipe
         if clip.lineage.drop:
             raise DropError(clip.lineage.drop)
-        if (row.number, row.share) != self._row:
-            self._row, self._next_part = (row.number, row.share), 0
+        if (row.number, row.share) != self._current_row:
+            self._current_row = (row.number, row.share)
+            self._next_part = 0
         label_ids = self._targets.label_ids(clip.labels)
         text, tokens, unknown = self._targets.transcript(clip.text, row.tokens)
         content = Content(clip, recipe, self._targets.classes, label_ids, text, tokens)
@@ -60,11 +67,13 @@ class Encoder:
         whole = self._describe(content, unknown)
         if recipe.output.layout == "segments":
             builders = list(self._layout.build(content))
-            records = _share_out(whole, builders, recipe.output.segment_samples, clip.sample_rate)
-            self._check(records)
+            records = _segment_records(
+                whole, builders, recipe.output.segment_samples, clip.sample_rate
+            )
+            self._apply_filter(records)
         else:
             records = [whole]
-            self._check(records)  # first, since what is filtered out may be too large to build
+            self._apply_filter(records)  # first, as a filtered clip may be too large to build
             self._check_fidelity(clip, whole)
             builders = list(self._layout.build(content))
 
@@ -83,9 +92,10 @@ class Encoder:
             encoded.records.append((record, data))
         return encoded
 
-    def _check(self, records: list[Record]) -> None:
-        for drop in filter(None, map(self._judge, records)):
-            raise DropError(drop)
+    def _apply_filter(self, records: list[Record]) -> None:
+        for record in records:
+            if drop := self._judge(record):
+                raise DropError(drop)
 
     def _check_fidelity(self, clip: Clip, record: Record) -> None:
         drop = fidelity.judge_audio(
@@ -100,10 +110,10 @@ class Encoder:
             raise DropError(drop)
 
     def _describe(self, content: Content, unknown: str) -> Record:
-        """All that the index says of a clip, but for what depends on its record's bytes."""
+        """The clip's line of the index, without the fields that depend on the record's bytes."""
         clip, text, tokens = content.clip, content.text, content.tokens
         lineage, row, settings = current_lineage(clip), clip.lineage.row, self._recipe.audio
-        peak, clipped = self._levels(content)
+        peak, clipped = self._peak_and_clipped(content)
         kept = self._recipe.output.keep_columns
         record = Record(
             id=clip.id,
@@ -117,12 +127,12 @@ class Encoder:
             labels=tuple(content.label_ids),
             characters=None if text is None else len(text),
             tokens=None if tokens is None else len(tokens),
-            ctc_frames=None if tokens is None else len(tokens) + _repeats(tokens),
+            ctc_frames=None if tokens is None else len(tokens) + _count_repeats(tokens),
             unknown=unknown,
             speaker=clip.speaker,
             peak=peak,
             clipped=clipped,
-            audio_digest=lineage.digest,
+            audio_digest=lineage.audio_digest,
             text=text,
             text_digest=_text_digest(text or ""),
             label_names=tuple(clip.labels) if content.label_ids else (),
@@ -136,7 +146,7 @@ class Encoder:
             unended=lineage.unended,
         )
         if clip.samples is not None:
-            record.start, record.end = lineage.place or (None, None)
+            record.start, record.end = lineage.time_range or (None, None)
             record.speed, record.unfitted_seconds = lineage.speed, lineage.seconds
             record.silence = silence.share(clip.samples, clip.sample_rate, settings.silence_db)
             record.loudness_shortfall = lineage.loudness_shortfall
@@ -144,7 +154,7 @@ class Encoder:
                 record.loudness = loudness.measure(clip.samples, clip.sample_rate)
         return record
 
-    def _levels(self, content: Content) -> tuple[float | None, float | None]:
+    def _peak_and_clipped(self, content: Content) -> tuple[float | None, float | None]:
         """The peak, and the share of samples at full scale."""
         if content.clip.samples is None:
             return None, None
@@ -154,7 +164,7 @@ class Encoder:
         peak = max(float(values.max()), -float(values.min())) / scale
         if not math.isfinite(peak):
             raise reject("non_finite", "The samples hold NaN or infinity.")
-        if self._recipe.audio.normalize == "standard":  # full scale means nothing any more
+        if self._recipe.audio.normalize == "standard":  # such samples have no full scale
             return peak, None
         if peak < _FULL_SCALE:
             return peak, 0.0
@@ -162,10 +172,10 @@ class Encoder:
         return peak, int(np.count_nonzero((values >= edge) | (values <= -edge))) / values.size
 
 
-def _share_out(
+def _segment_records(
     whole: Record, segments: list[RecordBuilder], samples_each: int | None, rate: int
 ) -> list[Record]:
-    """A clip's equal segments each have their own id and place, and share its measures."""
+    """A line of the index for each segment: its own id and times, and the clip's other values."""
     records = []
     step = (samples_each or 0) / rate * (whole.speed or 1)
     for number, segment in enumerate(segments):
@@ -180,10 +190,11 @@ def _share_out(
 
 
 def _text_digest(text: str) -> int | None:
+    """A hash that is equal for texts that differ only in case, spaces and punctuation."""
     letters = text.casefold().encode().translate(None, _SPACES_AND_PUNCTUATION)
     return xxhash.xxh3_64_intdigest(letters) >> 1 if letters else None
 
 
-def _repeats(tokens: Sequence[int]) -> int:
+def _count_repeats(tokens: Sequence[int]) -> int:
     """CTC needs a blank frame between two equal tokens."""
     return sum(map(int.__eq__, tokens, tokens[1:]))

@@ -1,4 +1,4 @@
-"""A recipe's `filter`. It judges what the index says, so a record that is reused needs no audio."""
+"""Apply a recipe's `filter`. It reads only the index, so reused records need no decoding."""
 
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -16,7 +16,10 @@ from soundshard.processing.text import normalizer
 
 
 def judge(recipe: Recipe) -> Callable[[Record], Drop | None]:
-    """Applies every key but `duplicates`, which no record can decide alone."""
+    """A function that tells why a record is filtered, or gives None if it is kept.
+
+    It applies every key except `duplicates`, which depends on the other records.
+    """
     bounds, where = recipe.filter, recipe.where()
 
     def verdict(record: Record) -> Drop | None:
@@ -28,15 +31,16 @@ def judge(recipe: Recipe) -> Callable[[Record], Drop | None]:
         if drop or where is None:
             return drop
         values = {name: getattr(record, name) for name in where.names if not name.startswith(KEPT)}
-        return _judge_values(where, values | _kept(where.names, record.columns))
+        return _judge_values(where, values | _kept_column_values(where.names, record.columns))
 
     return verdict
 
 
 def judge_row(recipe: Recipe) -> Callable[[Row], Drop | None]:
-    """Drops a row only if `judge` would drop all its records, whatever its audio holds.
+    """A function that filters a row before it is decoded, if the row alone decides that.
 
-    Not for rows that go through a user's step, which may change what is judged.
+    It drops a row only if `judge` would drop all its records, whatever the audio holds. Do not use
+    it before a user's step, because the step may change the values.
     """
     where = recipe.where()
     if where is None:
@@ -59,7 +63,7 @@ def judge_row(recipe: Recipe) -> Callable[[Row], Drop | None]:
             "path": row.path,
             "source": row.source,
             "channel": row.channel,
-            **_kept(where.names, row.columns),
+            **_kept_column_values(where.names, row.columns),
         }
         return _judge_values(where, values | {"id": row.id} if keeps_ids else values)
 
@@ -72,7 +76,9 @@ def _too_many(things: str, count: int | None, most: int | None) -> Drop | None:
     return filtered(f"too_many_{things}", f"{count:,} {things}; filter.max_{things} is {most:,}.")
 
 
-def _kept(names: Iterable[str], columns: dict[str, str] | None) -> dict[str, str | None]:
+def _kept_column_values(
+    names: Iterable[str], columns: dict[str, str] | None
+) -> dict[str, str | None]:
     return {n: (columns or {}).get(n.removeprefix(KEPT)) for n in names if n.startswith(KEPT)}
 
 

@@ -9,7 +9,7 @@ from soundshard.processing import features
 
 
 def check_recipe(recipe: Recipe, base: Recipe, has_step: bool) -> None:
-    """`recipe` is `base` as it applies to one split."""
+    """Raise UsageError for the first conflict. `recipe` is `base` with one split's settings."""
     for problem in _problems(recipe, base, has_step):
         raise UsageError(f"The recipe {recipe.name} cannot work: {problem}.")
     if recipe.features:
@@ -18,7 +18,7 @@ def check_recipe(recipe: Recipe, base: Recipe, has_step: bool) -> None:
 
 
 def stored_audio(recipe: Recipe) -> str | None:
-    """The form of a record's audio, in the layouts that have a choice or store FLAC."""
+    """How a record stores its audio. None for layouts that always store floats or no audio."""
     return {"standard": recipe.output.audio, "flac-labels": "flac"}.get(recipe.output.layout)
 
 

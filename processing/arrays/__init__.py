@@ -16,6 +16,8 @@ __all__ = ["Arrays", "load_arrays", "mark_arrays"]
 
 
 class Arrays(NamedTuple):
+    """What a row's file holds: the features of one utterance, or arrays by name."""
+
     features: NDArray[np.float32] | None
     named: dict[str, NDArray[Any]]
 

@@ -1,4 +1,4 @@
-"""Opening an array file, so that its faults become rejects and the store's do not."""
+"""Open an array file. A damaged file rejects its row, and a storage failure stops the run."""
 
 import contextlib
 import errno

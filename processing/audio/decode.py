@@ -1,4 +1,4 @@
-"""A row's audio as the recipe wants it. docs/audio.md gives the rules."""
+"""Decode a row's audio with the recipe's channels and rate. docs/audio.md gives the rules."""
 
 import contextlib
 import functools
@@ -53,12 +53,12 @@ def decode(
     last_recording: LastRecording | None = None,
 ) -> clip.Audio:
     """Decode a row, or raise DropError. `data` is the whole file, if it was fetched ahead."""
-    audio = decode_unlevelled(row, settings, limits, data, last_recording)
-    normalize.level(audio.samples, audio.sample_rate, settings)
+    audio = decode_without_normalizing(row, settings, limits, data, last_recording)
+    normalize.normalize(audio.samples, audio.sample_rate, settings)
     return audio
 
 
-def decode_unlevelled(
+def decode_without_normalizing(
     row: Row,
     settings: recipe.Audio,
     limits: recipe.Limits,
@@ -67,16 +67,16 @@ def decode_unlevelled(
 ) -> clip.Audio:
     """For a caller that trims or cuts the samples first, and then applies `settings.normalize`."""
     if data is not None:
-        return _render(open_stream(MemorySource(data)), row, settings, limits)
+        return _read_audio(open_stream(MemorySource(data)), row, settings, limits)
     if row.offset is None or not row.stamp or last_recording is None:
         partly = row.offset is not None
-        return _render(open_stream(open_source(row, partly)), row, settings, limits)
+        return _read_audio(open_stream(open_source(row, partly)), row, settings, limits)
     with last_recording.opened(row) as stream:
-        return _render(stream, row, settings, limits)
+        return _read_audio(stream, row, settings, limits)
 
 
 def claimed_seconds(row: Row) -> float | None:
-    """How long the row says it is, or else its file. None if neither tells. For estimates only."""
+    """The length that the row or the file's header states, if any. Use it for estimates only."""
     if row.duration is not None:
         return row.duration
     try:
@@ -98,7 +98,7 @@ def claimed_rate(row: Row) -> int | None:
 
 @functools.cache
 def library_versions() -> dict[str, str]:
-    """The installed libraries that decide the samples. None of them is imported."""
+    """The versions of the libraries that affect the samples, found without importing them."""
     versions = {}
     for name in ("av", "miniaudio", "numpy", "scipy", "soundfile", "soxr"):
         try:
@@ -108,7 +108,9 @@ def library_versions() -> dict[str, str]:
     return versions
 
 
-def _render(stream: Stream, row: Row, settings: recipe.Audio, limits: recipe.Limits) -> clip.Audio:
+def _read_audio(
+    stream: Stream, row: Row, settings: recipe.Audio, limits: recipe.Limits
+) -> clip.Audio:
     start, stop = span(row, settings.first_seconds, stream)
     channel = _chosen_channel(row, settings, stream.channels)
     mixed = channel is None and settings.channels == "mono"
@@ -118,34 +120,36 @@ def _render(stream: Stream, row: Row, settings: recipe.Audio, limits: recipe.Lim
         frames = min(stop or stream.claimed_frames, stream.claimed_frames) - start
         _check_size(frames * rate // stream.sample_rate * width * _SAMPLE_BYTES, limits)
 
-    exact = not mixed and rate == stream.sample_rate and settings.normalize == "none"
+    is_unchanged = not mixed and rate == stream.sample_rate and settings.normalize == "none"
     originals: list[Block] = []
     blocks = stream.read(start, stop)
     if channel is not None:
         blocks = (np.ascontiguousarray(block[:, channel]) for block in blocks)
     if settings.normalize == "none":
-        blocks = levels.in_scale(blocks)
-    if exact:
-        blocks = _noting_pcm16(blocks, originals)
+        blocks = levels.checking_scale(blocks)
+    if is_unchanged:
+        blocks = _collecting_pcm16(blocks, originals)
     pieces: Iterator[Samples] = map(_checked_floats, blocks)
     if mixed:
-        pieces = levels.mixed(pieces, _downmix)
+        pieces = levels.mixed_down(pieces, _downmix)
     if rate != stream.sample_rate:
         pieces = resample(pieces, stream.sample_rate, rate, settings.resampler)
-    samples = spool.gather(_within(pieces, limits))
+    samples = spool.gather(_within_size_limit(pieces, limits))
     if not len(samples):
         raise drops.reject("empty", "The file holds no samples.")
 
     pcm16 = None
     if originals:
         pcm16 = originals[0] if len(originals) == 1 else np.concatenate(originals)
-    whole = exact and (start, stop) == (0, None) and (channel is None or stream.channels == 1)
-    flac = stream.flac if whole else None
+    is_whole_file = (
+        is_unchanged and (start, stop) == (0, None) and (channel is None or stream.channels == 1)
+    )
+    flac = stream.flac if is_whole_file else None
     return clip.Audio(samples, rate, pcm16, flac, stream.sample_rate, stream.is_unended)
 
 
 def _chosen_channel(row: Row, settings: recipe.Audio, channels: int) -> int | None:
-    """The one channel to keep, or None for all of several. The row chooses first."""
+    """The channel to keep, or None to use all. The row's choice wins over the recipe's."""
     if row.channel is not None:
         if not 0 <= row.channel < channels:
             raise _bad_channel("The row", row.channel, channels)
@@ -157,15 +161,16 @@ def _chosen_channel(row: Row, settings: recipe.Audio, channels: int) -> int | No
     return 0 if channels == 1 else None
 
 
-def _bad_channel(asker: str, channel: int, channels: int) -> drops.DropError:
+def _bad_channel(requested_by: str, channel: int, channels: int) -> drops.DropError:
     return drops.reject(
         "bad_channel",
-        f"{asker} asks for channel {channel}, and the file has {channels}. Channels count from 0.",
+        f"{requested_by} asks for channel {channel}, and the file has {channels}. "
+        "Channels count from 0.",
     )
 
 
-def _noting_pcm16(blocks: Iterable[Block], originals: list[Block]) -> Iterator[Block]:
-    """Fill `originals` with all the blocks if they are 16-bit and few, else with none."""
+def _collecting_pcm16(blocks: Iterable[Block], originals: list[Block]) -> Iterator[Block]:
+    """Pass the blocks on, and collect them in `originals` if all are 16-bit and fit in memory."""
     size = 0
     for block in blocks:
         size += block.size * _SAMPLE_BYTES
@@ -183,7 +188,7 @@ def _checked_floats(block: Block) -> Samples:
 
 
 def _downmix(block: Samples) -> Samples:
-    """The mean of the channels. NumPy's own is several times slower along so short an axis."""
+    """The mean of the channels. `np.mean` is several times slower along so short an axis."""
     total = block[:, 0] + block[:, 1]
     for channel in range(2, block.shape[1]):
         total += block[:, channel]
@@ -191,7 +196,7 @@ def _downmix(block: Samples) -> Samples:
     return total
 
 
-def _within(pieces: Iterable[Samples], limits: recipe.Limits) -> Iterator[Samples]:
+def _within_size_limit(pieces: Iterable[Samples], limits: recipe.Limits) -> Iterator[Samples]:
     size = 0
     for piece in pieces:
         size += piece.nbytes

@@ -13,7 +13,7 @@ from soundshard.processing.audio import spool
 
 
 def to_samples(seconds: float, rate: int) -> int:
-    """The nearest whole number of samples. Halves go up, whatever the error of the product."""
+    """The nearest whole number of samples. Halves round up, despite floating-point error."""
     return math.floor(round(seconds * rate, 6) + 0.5)
 
 
@@ -22,7 +22,7 @@ class Fitted:
     """The windows of one clip, as (start sample, samples), each made when it is asked for."""
 
     count: int
-    alters_content: bool  # a transcript of the clip would be untrue of a window
+    alters_content: bool  # if so, the clip's transcript does not match its windows
     _samples: Samples
     _length: int
     _hop: int = 0
@@ -41,7 +41,7 @@ class Fitted:
 
 
 def fit(samples: Samples, sample_rate: int, settings: recipe.Fit) -> Fitted:
-    """Samples that need no change come back as the very same array."""
+    """Plan the clip's windows. Samples that need no change come back as the same array."""
     frames = len(samples)
     if settings.seconds is None:
         return Fitted(1, False, samples, frames)
@@ -82,7 +82,7 @@ def _tile(samples: Samples, length: int) -> Samples:
 
 
 def _stretch(samples: Samples, length: int) -> Samples:
-    """Repeat each sample, as models trained on SampleCNN's records have heard it."""
+    """Repeat each sample, as SampleCNN's script did. Models trained on its records expect it."""
     return np.repeat(samples, length // len(samples) + 1, axis=0)[:length]
 
 

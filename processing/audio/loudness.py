@@ -9,17 +9,18 @@ from numpy.typing import NDArray
 from soundshard.core.clip import Samples
 from soundshard.processing.audio import spool
 
-QUIETEST = -70.0  # LUFS: the absolute gate, and what anything below it is said to measure
+QUIETEST = -70.0  # LUFS. This is the absolute gate, and anything quieter is reported as this
 
 Powers = NDArray[np.float64]
 
 _OFFSET = -0.691
-_STEPS_A_SECOND, _STEPS_A_BLOCK, _STEPS_AT_ONCE = 10, 4, 100
+_STEPS_PER_SECOND, _STEPS_PER_BLOCK, _STEPS_AT_ONCE = 10, 4, 100
 # By the number of channels, in WAV's order: surround channels count more, and the LFE not at all.
 _WEIGHTS = {5: (1, 1, 1, 1.41, 1.41), 6: (1, 1, 1, 0, 1.41, 1.41)}
 
 
 def measure(samples: Samples, rate: int) -> float:
+    """The integrated loudness in LUFS."""
     return gated(block_powers(samples, rate))
 
 
@@ -37,7 +38,7 @@ def block_powers(samples: Samples, rate: int) -> Powers:
 
     channels = samples.size // len(samples)
     weights = np.array(_WEIGHTS.get(channels, (1,) * channels), float)
-    step = max(1, round(rate / _STEPS_A_SECOND))
+    step = max(1, round(rate / _STEPS_PER_SECOND))
     state, energies = np.zeros((2, channels, 2)), []
     for start in range(0, len(samples), step * _STEPS_AT_ONCE):
         block = spool.excerpt(samples, start, start + step * _STEPS_AT_ONCE).reshape(-1, channels)
@@ -46,10 +47,10 @@ def block_powers(samples: Samples, rate: int) -> Powers:
         sums = np.add.reduceat(weighted, np.arange(0, len(block), step), axis=1)
         energies.append(np.einsum("c,cs->s", weights, sums))
     steps = np.concatenate(energies)
-    if len(samples) < step * _STEPS_A_BLOCK:
+    if len(samples) < step * _STEPS_PER_BLOCK:
         return np.array([steps.sum() / len(samples)])
     steps = steps[: round(len(samples) / step)]
-    return np.convolve(steps, np.full(_STEPS_A_BLOCK, 1 / (step * _STEPS_A_BLOCK)), "valid")
+    return np.convolve(steps, np.full(_STEPS_PER_BLOCK, 1 / (step * _STEPS_PER_BLOCK)), "valid")
 
 
 @functools.lru_cache(maxsize=8)

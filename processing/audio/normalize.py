@@ -1,4 +1,4 @@
-"""Set a clip's level, in place and a block at a time. All channels share one gain."""
+"""Set a clip's normalize, in place and a block at a time. All channels share one gain."""
 
 import math
 
@@ -10,12 +10,12 @@ from soundshard.processing.audio import loudness, spool
 
 _VARIANCE_FLOOR = 1e-5  # wav2vec 2.0's; it keeps quiet audio below unit variance
 _SQUARES_AT_ONCE = 2**16
-_CEILING = 0.99  # under what the index counts as clipped
+_CEILING = 0.99  # just below the level that the index counts as clipped
 _GAIN_ROUNDS = 3
 
 
-def level(samples: Samples, rate: int, settings: recipe.Audio) -> float | None:
-    """Apply `settings.normalize`. For loudness, returns by how many LU the result falls short."""
+def normalize(samples: Samples, rate: int, settings: recipe.Audio) -> float | None:
+    """Apply `settings.normalize`. For loudness, return how many LU too quiet the result is."""
     if settings.normalize == "loudness":
         return to_loudness(samples, rate, settings.loudness, min(settings.peak, _CEILING))
     if settings.normalize == "peak":
@@ -26,29 +26,29 @@ def level(samples: Samples, rate: int, settings: recipe.Audio) -> float | None:
 
 
 def to_loudness(samples: Samples, rate: int, target: float, ceiling: float) -> float:
-    """One gain, which stops where the peak meets the ceiling. Silence stays as it is."""
+    """Apply one gain, limited so that the peak stays within `ceiling`. Silence is left alone."""
     powers = loudness.block_powers(samples, rate)
     if loudness.gated(powers) <= loudness.QUIETEST:
         return target - loudness.QUIETEST
     wanted = 1.0
     for _ in range(_GAIN_ROUNDS):  # a gain moves blocks across the absolute gate
         wanted *= 10 ** ((target - loudness.gated(powers * wanted**2)) / 20)
-    gain = min(wanted, ceiling / float(_highest(samples)))
+    gain = min(wanted, ceiling / float(_peak_of(samples)))
     for block in spool.blocks(samples):
         block *= np.float32(gain)
     return 20 * math.log10(wanted / gain)
 
 
-def _highest(samples: Samples) -> np.float32:
+def _peak_of(samples: Samples) -> np.float32:
     return np.float32(max(max(block.max(), -block.min()) for block in spool.blocks(samples)))
 
 
 def to_peak(samples: Samples, peak: float) -> None:
-    """Silence stays silent."""
-    highest = _highest(samples)
+    """Scale so that the largest magnitude is `peak`. Silence is left alone."""
+    highest = _peak_of(samples)
     if highest > 0:
         for block in spool.blocks(samples):
-            block /= highest  # not one gain, which could overflow or miss the peak by a bit
+            block /= highest  # dividing first cannot overflow, and hits the peak exactly
             if peak != 1:
                 block *= np.float32(peak)
 

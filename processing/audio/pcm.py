@@ -13,11 +13,11 @@ from soundshard.processing.audio import drlibs
 _FULL_SCALE = np.float32(32768)
 _STEP = np.float32(1 / 32768)
 _FLAC_CHANNELS = 8
-_FLAC_FRAMES_AT_ONCE = 2**22  # so that a false length allocates little
+_FLAC_FRAMES_AT_ONCE = 2**22  # so that a header with a false length cannot exhaust memory
 
 
 def to_int16(samples: Samples) -> NDArray[np.int16]:
-    """Multiply by 32768, round half to even and saturate."""
+    """Multiply by 32768, round half to even, and clip to the range of int16."""
     scaled = samples.clip(np.float32(-1), 1 - _STEP)
     scaled *= _FULL_SCALE
     np.rint(scaled, out=scaled)

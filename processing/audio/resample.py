@@ -1,4 +1,4 @@
-"""Change the sample rate of a stream of blocks. Where the blocks are cut makes no difference."""
+"""Change the sample rate of a stream of blocks. The block sizes do not affect the result."""
 
 import functools
 import math
@@ -10,7 +10,7 @@ from soundshard.core import drops
 from soundshard.core.clip import Samples
 from soundshard.processing.audio import spool
 
-_OUTPUT_SAMPLES = 2**21  # at a time, however steep the ratio
+_OUTPUT_SAMPLES = 2**21  # the most that one call may produce, however high the ratio
 
 # The kaiser_best filter of resampy 0.2.2. Later releases give that name to another filter.
 _ZERO_CROSSINGS = 64
@@ -20,15 +20,15 @@ _MOST_PHASES = 50_000  # the filter has 128 taps for each
 
 
 def resample(blocks: Iterable[Samples], source: int, target: int, name: str) -> Iterator[Samples]:
-    return _RESAMPLERS[name](_bounded(blocks, target / source), source, target)
+    return _RESAMPLERS[name](_in_small_blocks(blocks, target / source), source, target)
 
 
 def at_speed(samples: Samples, speed: float) -> Samples:
-    """As a tape that runs faster or slower: the pitch changes with the length."""
+    """Play the samples faster or slower. The pitch changes with the length, as on a tape."""
     return spool.gather(resample(spool.blocks(samples), round(speed * 10**6), 10**6, "soxr"))
 
 
-def _bounded(blocks: Iterable[Samples], ratio: float) -> Iterator[Samples]:
+def _in_small_blocks(blocks: Iterable[Samples], ratio: float) -> Iterator[Samples]:
     for block in blocks:
         step = max(1, int(_OUTPUT_SAMPLES / ratio / math.prod(block.shape[1:])))
         for start in range(0, len(block), step):

@@ -12,12 +12,13 @@ _FRAMES_AT_ONCE = 1024
 
 
 def share(samples: Samples, rate: int, decibels: float) -> float:
+    """The share of the frames that are silent."""
     audible = _audible(samples, _frame(rate), decibels)
     return 1 - int(np.count_nonzero(audible)) / len(audible)
 
 
 def audible_range(samples: Samples, rate: int, decibels: float) -> tuple[int, int] | None:
-    """What is left without the silence at both ends. None if every sample is zero."""
+    """The start and stop of the clip without its outer silence. None if every sample is zero."""
     frame = _frame(rate)
     audible = np.flatnonzero(_audible(samples, frame, decibels))
     if not len(audible):

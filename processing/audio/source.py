@@ -16,20 +16,22 @@ _PARTLY_NEEDED_BYTES = 256 * 2**10
 
 
 class Source(abc.ABC):
-    """Bytes by position."""
+    """An audio file, or a part of one, whose bytes can be read at any offset."""
 
     size: int
     data: bytes | None = None  # the whole file, if it is in memory
 
     @abc.abstractmethod
     def read(self, offset: int, length: int) -> bytes:
-        """Fewer than `length` bytes where the source ends."""
+        """Read `length` bytes, or fewer at the end of the source."""
 
     def part(self, start: int, end: int) -> "Source":
         return _Part(self, start, end)
 
 
 class MemorySource(Source):
+    """A file that is wholly in memory."""
+
     data: bytes
 
     def __init__(self, data: bytes) -> None:
@@ -69,7 +71,7 @@ class _StoredSource(Source):
 
 
 def open_source(row: Row, partly: bool) -> Source:
-    """Small files are fetched in one piece; what counts as small depends on how much is needed."""
+    """Open the row's file. A small one is fetched whole; the limit is lower if `partly` is set."""
     small = _PARTLY_NEEDED_BYTES if partly else _WHOLE_BYTES
     try:
         if 0 < row.size <= small:
@@ -90,11 +92,11 @@ def _damaged_member(error: storage.DamagedError) -> drops.DropError:
     return drops.reject("damaged_member", f"It is damaged: {error}. Download its archive again.")
 
 
-class Window:
-    """A source as a file, for a C library to call back into.
+class CallbackFile:
+    """Presents a source as a file object, which a C library reads through callbacks.
 
-    An exception cannot cross the library, which would print it and blame the audio. So a failed
-    read looks like the end of the file, and `watched` raises the failure afterwards.
+    An exception cannot pass through the library, which would print it and report damaged audio. So
+    a failed read looks like the end of the file, and `raising_failures` raises the error later.
     """
 
     def __init__(self, source: Source) -> None:
@@ -103,7 +105,7 @@ class Window:
         self._failure: BaseException | None = None
 
     @contextlib.contextmanager
-    def watched(self) -> Iterator[None]:
+    def raising_failures(self) -> Iterator[None]:
         try:
             yield
         finally:

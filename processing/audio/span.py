@@ -5,7 +5,7 @@ from soundshard.core.row import Row
 from soundshard.processing.audio.fit import to_samples
 from soundshard.processing.audio.stream import Stream
 
-# Seconds by which a manifest's times may be off, from rounding or from an MP3's header.
+# A manifest's times may be wrong by this many seconds, because of rounding or an MP3's header.
 _RANGE_OVERSHOOT = 0.5  # as Kaldi allows
 _LENGTH_OVERSHOOT = 0.25
 _LENGTH_UNDERSHOOT = 0.05
@@ -13,7 +13,7 @@ _LONGEST = 1e9
 
 
 def span(row: Row, first_seconds: float | None, stream: Stream) -> tuple[int, int | None]:
-    """The first frame and the one after the last, which is None at the end of the file."""
+    """The start and stop of the row's frames. The stop is None if they run to the file's end."""
     start, stop = (0, None) if row.offset is None and row.duration is None else _range(row, stream)
     if first_seconds is not None:
         cut = start + max(1, to_samples(min(first_seconds, _LONGEST), stream.sample_rate))
@@ -32,9 +32,9 @@ def _range(row: Row, stream: Stream) -> tuple[int, int | None]:
     if stop == start:
         raise _bad_range(row, "is shorter than one sample")
 
-    restates = row.offset is None  # a duration alone may be no more than the file's length
-    undershoot = to_samples(_LENGTH_UNDERSHOOT, rate) if restates else 0
-    overshoot = to_samples(_LENGTH_OVERSHOOT if restates else _RANGE_OVERSHOOT, rate)
+    may_be_file_length = row.offset is None  # a duration alone often just states that length
+    undershoot = to_samples(_LENGTH_UNDERSHOOT, rate) if may_be_file_length else 0
+    overshoot = to_samples(_LENGTH_OVERSHOOT if may_be_file_length else _RANGE_OVERSHOOT, rate)
     length = stream.length(at_most=stop + undershoot + 1)
     if length and (start >= length or stop > length + overshoot):
         raise _bad_range(row, f"goes past the end of the audio, at {length / rate:.3f} s")

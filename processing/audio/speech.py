@@ -13,14 +13,14 @@ from soundshard.core.errors import MissingExtraError
 from soundshard.processing.audio import spool
 from soundshard.processing.audio.resample import resample
 
-_RATE, _WINDOW = 16_000, 512  # the detector's
-_WINDOWS_A_SECOND = _RATE / _WINDOW
+_RATE, _WINDOW = 16_000, 512  # what the detector takes
+_WINDOWS_PER_SECOND = _RATE / _WINDOW
 
-# Speech is a run of windows above the lower probability in which some reach the higher.
+# Speech is a run of windows above _POSSIBLE, of which at least _LIKELY_WINDOWS are above _LIKELY.
 _POSSIBLE, _LIKELY, _LIKELY_WINDOWS = 0.25, 0.5, 3
-_MARGIN = round(0.25 * _WINDOWS_A_SECOND)  # kept on both sides of speech
-_LONGEST_PAUSE = round(1.0 * _WINDOWS_A_SECOND)  # within a piece
-_PAUSE_SHAPE = np.bartlett(_LONGEST_PAUSE)  # by which the middle of a long pause scores lowest
+_MARGIN = round(0.25 * _WINDOWS_PER_SECOND)  # kept on both sides of speech
+_LONGEST_PAUSE = round(1.0 * _WINDOWS_PER_SECOND)  # within a piece
+_PAUSE_SHAPE = np.bartlett(_LONGEST_PAUSE)  # smoothing that favours the middle of a long pause
 
 _per_thread = threading.local()
 
@@ -28,7 +28,7 @@ _per_thread = threading.local()
 def pieces(samples: Samples, rate: int, longest: int) -> list[tuple[int, int]]:
     """The start and stop of each stretch of speech, none of more than `longest` samples."""
     probabilities, energies = np.fromiter(_windows(samples, rate), (np.float32, 2)).T
-    scale = rate / _WINDOWS_A_SECOND
+    scale = rate / _WINDOWS_PER_SECOND
     most = max(1, int(longest / scale))
     found = []
     for stretch in _stretches(probabilities):
@@ -57,9 +57,9 @@ def _windows(samples: Samples, rate: int) -> Iterator[tuple[float, float]]:
     detector = _detector()
     detector.reset()
     blocks = (block if block.ndim == 1 else block.mean(axis=1) for block in spool.blocks(samples))
-    heard = blocks if rate == _RATE else resample(blocks, rate, _RATE, "soxr")
+    resampled = blocks if rate == _RATE else resample(blocks, rate, _RATE, "soxr")
     pending = np.empty(0, np.float32)
-    for block in itertools.chain(heard, [np.zeros(_WINDOW - 1, np.float32)]):
+    for block in itertools.chain(resampled, [np.zeros(_WINDOW - 1, np.float32)]):
         pending = np.concatenate([pending, block])
         whole = len(pending) // _WINDOW * _WINDOW
         for window in pending[:whole].reshape(-1, _WINDOW):
@@ -86,7 +86,7 @@ def _stretches(probabilities: Samples) -> list[tuple[int, int]]:
 def _cuts(
     probabilities: Samples, energies: Samples, start: int, stop: int, most: int
 ) -> Iterator[int]:
-    """The bounds of a stretch's pieces: the clearest pauses that leave no piece very short."""
+    """Where to cut a stretch: at the clearest pauses that leave no piece very short."""
     first, least = start, max(1, most // 4)
     voice = np.convolve(probabilities[start:stop], _PAUSE_SHAPE)[len(_PAUSE_SHAPE) // 2 :]
     yield start

@@ -1,4 +1,4 @@
-"""Samples too many for memory rest in an unlinked temporary file, mapped a piece at a time."""
+"""Keep long recordings in a memory-mapped temporary file, so that they use little memory."""
 
 import contextlib
 import itertools
@@ -14,17 +14,17 @@ from soundshard.storage import StorageError
 
 IN_MEMORY_BYTES = 64 * 2**20
 _BLOCK_BYTES = 4 * 2**20
-_NEIGHBOURHOOD = 2 * 2**20  # touching one page can map this much around it
+_READ_AROUND_BYTES = 2 * 2**20  # touching one page can map this much around it
 
 
 class _Mapping(mmap.mmap):
-    """Ours, and shared with its file, so that dropping a page loses nothing."""
+    """A mapping made by this module. It is backed by a file, so its pages can be released."""
 
     address: int
 
 
 def gather(pieces: Iterable[Samples]) -> Samples:
-    """Join pieces along time: in memory while they are few, else in a mapped file."""
+    """Concatenate pieces in memory or, above `IN_MEMORY_BYTES`, in a mapped file."""
     rest = iter(pieces)
     held: list[Samples] = []
     size = 0
@@ -32,14 +32,14 @@ def gather(pieces: Iterable[Samples]) -> Samples:
         held.append(piece)
         size += piece.nbytes
         if size > IN_MEMORY_BYTES:
-            return _spooled(itertools.chain(_drained(held), rest), piece.shape[1:])
+            return _write_and_map(itertools.chain(_pop_all(held), rest), piece.shape[1:])
     if len(held) == 1:
         return held[0]
     return np.concatenate(held) if held else np.empty(0, np.float32)
 
 
 def blocks(samples: Samples) -> Iterator[Samples]:
-    """Walk any samples in views of a few megabytes, leaving no mapped page resident."""
+    """Yield views of a few megabytes each, and release the mapped pages of each after use."""
     step = max(1, _BLOCK_BYTES * len(samples) // max(1, samples.nbytes))
     for start in range(0, len(samples), step):
         block = samples[start : start + step]
@@ -48,7 +48,7 @@ def blocks(samples: Samples) -> Iterator[Samples]:
 
 
 def excerpt(samples: Samples, start: int, stop: int) -> Samples:
-    """`samples[start:stop]`, copied out of a mapped file so that its pages can go."""
+    """`samples[start:stop]`. From a mapped file it is a copy, so that the pages can be released."""
     view = samples[start:stop]
     if _mapping_of(view) is None or view.nbytes > IN_MEMORY_BYTES:
         return view
@@ -57,13 +57,13 @@ def excerpt(samples: Samples, start: int, stop: int) -> Samples:
     return copy
 
 
-def _drained(held: list[Samples]) -> Iterator[Samples]:
+def _pop_all(held: list[Samples]) -> Iterator[Samples]:
     held.reverse()
     while held:
         yield held.pop()
 
 
-def _spooled(pieces: Iterable[Samples], frame_shape: tuple[int, ...]) -> Samples:
+def _write_and_map(pieces: Iterable[Samples], frame_shape: tuple[int, ...]) -> Samples:
     try:
         with tempfile.TemporaryFile(prefix="soundshard-") as file:
             for piece in pieces:
@@ -90,11 +90,11 @@ def _mapping_of(samples: Samples) -> _Mapping | None:
 
 
 def _release(view: Samples) -> None:
-    """Where madvise is missing or refused, the system evicts the pages when it needs them."""
+    """Free the view's mapped pages. Without madvise, the system frees them when it needs to."""
     mapping = _mapping_of(view)
     if mapping is None or not hasattr(mmap, "MADV_DONTNEED"):
         return
     low, high = (bound - mapping.address for bound in byte_bounds(view))
-    start = max(0, low // _NEIGHBOURHOOD - 1) * _NEIGHBOURHOOD
+    start = max(0, low // _READ_AROUND_BYTES - 1) * _READ_AROUND_BYTES
     with contextlib.suppress(OSError):
-        mapping.madvise(mmap.MADV_DONTNEED, start, high - start + _NEIGHBOURHOOD)
+        mapping.madvise(mmap.MADV_DONTNEED, start, high - start + _READ_AROUND_BYTES)

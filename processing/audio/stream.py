@@ -1,4 +1,4 @@
-"""What every format offers once its container has been checked, and the faults it may find."""
+"""The interface of every format's decoder, and the rejects that decoders raise."""
 
 import abc
 import collections
@@ -22,7 +22,7 @@ _CHANNELS = range(1, 1025)
 class Stream(abc.ABC):
     """The sound in one file. `frames` is exact, or None where only decoding can tell."""
 
-    flac: bytes | None = None  # the file, if it is fit to be stored as it is
+    flac: bytes | None = None  # the file's bytes, if a record can store them unchanged
     is_unended = False  # it lacks its format's end mark, and may have been cut off
 
     def __init__(self, sample_rate: int, channels: int, frames: int | None) -> None:
@@ -39,10 +39,11 @@ class Stream(abc.ABC):
         """The frames from `start` to `stop` or the end, in blocks that the caller may keep."""
 
     def length(self, at_most: int) -> int:
+        """The number of frames, counting no further than `at_most`."""
         assert self.frames is not None
         return min(self.frames, at_most)
 
-    def _steps(self, start: int, stop: int | None) -> Iterator[tuple[int, int]]:
+    def _block_ranges(self, start: int, stop: int | None) -> Iterator[tuple[int, int]]:
         """The first frame and the frame count of each block, where the length is known."""
         assert self.frames is not None
         end = self.frames if stop is None else min(stop, self.frames)
@@ -51,10 +52,10 @@ class Stream(abc.ABC):
 
 
 class SequentialStream(Stream):
-    """A stream whose samples would change if it sought, so that it decodes from the start.
+    """A stream that always decodes from the start, because seeking would change its samples.
 
-    It keeps its place and its latest blocks: ranges that are read in order cost one pass.
-    `decoder` gives every block of the file, and `restart` makes another that does.
+    It remembers its position and its latest blocks, so ranges that are read in order cost one pass.
+    `decoder` yields every block of the file, and `restart` makes a new such decoder.
     """
 
     def __init__(

@@ -59,7 +59,7 @@ def check(settings: Features, sample_rate: int | None) -> None:
 
 
 def is_reusable(settings: Features | None) -> bool:
-    """Fingerprints cover the code of built-in kinds. A user's function must give a version."""
+    """Whether earlier records can be reused. With a user's function, that needs a version."""
     return not isinstance(settings, Custom) or settings.version is not None
 
 

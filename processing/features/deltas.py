@@ -31,7 +31,7 @@ def with_time_deltas(extract: Extract, settings: TimeDeltas) -> Extract:
         for order, kernel in enumerate(kernels, 1):
             delta = result[:, order]
             np.matmul(neighbours, kernel, out=delta[half:-half])
-            # The polynomial fitted at either end has one such derivative all along.
+            # librosa fits one polynomial at each end, and this derivative of it is constant.
             delta[:half], delta[-half:] = delta[half], delta[-half - 1]
         return result.reshape(len(static), -1)
 

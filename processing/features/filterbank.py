@@ -17,7 +17,7 @@ _KNEE_HZ, _KNEE_MEL, _LOG_STEP = 1000.0, 15.0, math.log(6.4) / 27
 
 
 class Filterbank:
-    """A (filters, bins) matrix, kept as bands of neighbouring filters: the rest is all zeros."""
+    """A (filters, bins) matrix. It is mostly zeros, so only its non-zero bands are multiplied."""
 
     def __init__(self, weights: Doubles) -> None:
         self.size = len(weights)

@@ -19,13 +19,13 @@ Extract = Callable[[Samples], Floats]  # of one channel, at a known rate
 Edges = Literal["zeros", "reflect", "symmetric"]
 
 INT16_SCALE = 32768.0
-_BLOCK_SAMPLES = 2**17  # smaller blocks cost more in calls than the cache gives back
+_BLOCK_SAMPLES = 2**17  # smaller blocks fit the CPU cache better, but need too many calls
 _ROW_GAP = 16  # rows a power of two apart would compete for the same lines of the cache
 
 
 @dataclass(frozen=True)
 class Framing:
-    """Lengths in samples."""
+    """How a clip is cut into frames. All lengths are in samples."""
 
     window: int
     hop: int
@@ -51,8 +51,8 @@ class Framing:
         return self.fft_size // 2 + 1
 
 
-class _Block(threading.local):
-    """Buffers that each thread keeps between clips: fresh pages cost as much as the FFT."""
+class _Buffers(threading.local):
+    """Each thread reuses its buffers, because allocating them costs as much as the FFT."""
 
     def __init__(self, rows: int, framing: Framing) -> None:
         self.frames = np.zeros((rows, framing.fft_size + _ROW_GAP), np.float32)[:, :-_ROW_GAP]
@@ -81,7 +81,7 @@ class Spectra:
         self._remove_dc = remove_dc
         self._edges = edges
         self._block_frames = max(1, _BLOCK_SAMPLES // max(framing.fft_size, framing.hop))
-        self._block = _Block(self._block_frames, framing)
+        self._block = _Buffers(self._block_frames, framing)
         # The factor undoes rfft's "forward" norm.
         self._window = (window * framing.fft_size).astype(np.float32)
 
@@ -99,7 +99,7 @@ class Spectra:
         for done in range(0, count, size):
             out = result[done : done + size]
             frames, spectra = block.frames[: len(out)], block.spectra[: len(out)]
-            self._cut(samples, first + done * framing.hop, frames[:, : framing.window])
+            self._fill_frames(samples, first + done * framing.hop, frames[:, : framing.window])
             # With the default norm NumPy computes in float64. With this one it is as fast as
             # scipy.fft, which takes each worker a third of a second to import.
             np.fft.rfft(frames, norm="forward", out=spectra)
@@ -114,7 +114,7 @@ class Spectra:
                 filterbank.apply(powers, out)
         return result
 
-    def _cut(self, samples: Samples, start: int, out: Floats) -> None:
+    def _fill_frames(self, samples: Samples, start: int, out: Floats) -> None:
         """Fill each row of `out` with a windowed frame."""
         length, hop = self._framing.window, self._framing.hop
         stop = start + (len(out) - 1) * hop + length
@@ -149,18 +149,18 @@ def _overlapping(span: Floats, count: int, length: int, hop: int) -> Floats:
 
 
 def _span(samples: Samples, start: int, stop: int, edges: Edges) -> Floats:
-    """Contiguous samples from `start` to `stop`, made up where these lie outside the clip."""
+    """Contiguous samples from `start` to `stop`, padded where these lie outside the clip."""
     size = len(samples)
     inside = np.ascontiguousarray(samples[max(start, 0) : stop], np.float32)
     if len(inside) == stop - start:
         return inside
     before, after = np.arange(start, min(0, stop)), np.arange(max(size, start), stop)
     return np.concatenate(
-        [_outside(samples, before, edges), inside, _outside(samples, after, edges)]
+        [_padding(samples, before, edges), inside, _padding(samples, after, edges)]
     )
 
 
-def _outside(samples: Samples, positions: NDArray[np.int_], edges: Edges) -> Floats:
+def _padding(samples: Samples, positions: NDArray[np.int_], edges: Edges) -> Floats:
     if edges == "zeros":
         return np.zeros(len(positions), np.float32)
     repeated = int(edges == "symmetric")  # whether the sample at an edge is mirrored too

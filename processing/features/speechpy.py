@@ -54,7 +54,7 @@ def _weights(filters: int, framing: Framing, sample_rate: int) -> Doubles:
             "does not reach. Raise audio.sample_rate."
         )
     hertz = mel_edges(filters, (_LOW_HZ, sample_rate / 2), "htk")
-    # Scaled by the number of bins where the FFT size belongs, the filters cover half the band.
+    # speechpy scales by the number of bins and not the FFT size, so it covers half the band.
     edges = np.floor((framing.num_bins + 1) * hertz / sample_rate)
     edges[-1] = framing.num_bins // 2  # round-off leaves speechpy's last edge just short
     weights = triangles(edges, np.arange(framing.num_bins, dtype=np.float64))

@@ -34,10 +34,13 @@ def log_mel(settings: Whisper, sample_rate: int) -> Extract:
         if not settings.pad or not 0 < len(samples) < _CHUNK:
             return _scale(energies(samples))
         # Frames that lie wholly in the padding have no energy, and need no FFT.
-        heard = energies(np.pad(samples, (0, min(_FRAMING.window, _CHUNK - len(samples)))))
+        unpadded = energies(np.pad(samples, (0, min(_FRAMING.window, _CHUNK - len(samples)))))
         padded = np.empty((_CHUNK // _FRAMING.hop, settings.num_bins), np.float32)
-        padded[: len(heard)], padded[len(heard) : len(heard) + 1] = heard, 0
-        padded[len(heard) + 1 :] = _scale(padded[: len(heard) + 1])[-1, 0]
+        count = len(unpadded)
+        padded[:count] = unpadded
+        # Scale one silent frame along with the others, and copy its value to all later frames.
+        padded[count : count + 1] = 0
+        padded[count + 1 :] = _scale(padded[: count + 1])[-1, 0]
         return padded
 
     return extract

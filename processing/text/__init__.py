@@ -21,6 +21,8 @@ __all__ = [
 
 
 class Tokens(NamedTuple):
+    """A transcript after normalising and tokenizing."""
+
     text: str  # normalised
     ids: list[int] | None  # None unless the recipe asks for characters or subwords
     unknown: str  # each character that was lost or became the unknown id, with repeats
@@ -35,7 +37,7 @@ def normalizer(settings: Text) -> Callable[[str], str]:
 def vocabulary_files(
     settings: Text, texts: Iterable[str], published: Mapping[str, bytes] | None
 ) -> dict[str, bytes]:
-    """The files to save with a dataset, by name, from which `tokenizer` can be made anywhere.
+    """The vocabulary's files by name, to save with the dataset and to pass to `tokenizer`.
 
     `texts`, the raw transcripts, are read only if the recipe supplies no vocabulary. The one
     that is then derived keeps every id in `published`, the previous dataset's files.

@@ -17,40 +17,48 @@ _PADDING = "<pad>"
 _SPACES = (" ", "<space>", "<SPACE>", "|", "▁")
 _UNKNOWNS = ("<unk>", "<UNK>", "[UNK]")
 _LARGEST_ID = 2**31 - 1  # one layout stores ids as int32
-_SLOW = 255  # in the table for ASCII text: the character has no id, or none that fits a byte
+_NO_BYTE_ID = 255  # in the table for ASCII text: the character has no id, or none that fits a byte
 _SYMBOL_AND_ID = re.compile(r"(\S+| )[ \t]+([0-9]{1,10})\s*")
 
 
 class Characters(Encoder):
+    """Gives one id for each character."""
+
     def __init__(self, settings: Text, ids: Mapping[str, int]) -> None:
         super().__init__(settings, ids, next((ids[s] for s in _UNKNOWNS if s in ids), None))
         # Where several symbols have one NFC form, the one that is written in it wins.
         self._table = {nfc(symbol): id_ for symbol, id_ in ids.items()} | dict(ids)
         if space := _space_symbol(settings, ids):
             self._table[" "] = self.require("space", space)
-        self._merged = self._table.get(" ") if settings.merge_spaces else None
-        self._ascii = bytes(min(self._table.get(chr(n), _SLOW), _SLOW) for n in range(256))
+        self._merged_space_id = self._table.get(" ") if settings.merge_spaces else None
+        self._ascii = bytes(
+            min(self._table.get(chr(n), _NO_BYTE_ID), _NO_BYTE_ID) for n in range(256)
+        )
 
     def encode(self, text: str) -> tuple[list[int], str]:
         ids, unknown = self._look_up(text)
-        if self._merged is not None and (unknown or "  " in text):
+        if self._merged_space_id is not None and (unknown or "  " in text):
             pairs = itertools.pairwise([-1, *ids])
-            ids = [id_ for before, id_ in pairs if not before == id_ == self._merged]
+            ids = [id_ for before, id_ in pairs if not before == id_ == self._merged_space_id]
         return ids, unknown
 
     def _look_up(self, text: str) -> tuple[list[int], str]:
-        if text.isascii() and _SLOW not in (codes := text.encode().translate(self._ascii)):
+        if text.isascii() and _NO_BYTE_ID not in (codes := text.encode().translate(self._ascii)):
             return list(codes), ""
         table = self._table
         try:
             return [table[c] for c in text], ""
         except KeyError:
-            ids = [id_ for c in text for id_ in ([table[c]] if c in table else self._stand_in)]
+            ids = [id_ for c in text for id_ in ([table[c]] if c in table else self._unknown_ids)]
             return ids, "".join([c for c in text if c not in table])
 
 
 def derive(settings: Text, texts: Iterable[str], known: Mapping[str, int]) -> dict[str, int]:
-    """`known` or else padding, then the symbols that the recipe names, then the rest, sorted."""
+    """Number the characters of `texts`, keeping the ids in `known`.
+
+    A new vocabulary starts with padding. Then come the symbols that the recipe names, and then all
+    other characters in sorted order.
+    """
     found: set[str] = set()
     for text in texts:
         found.update(text)

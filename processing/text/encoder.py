@@ -8,15 +8,19 @@ from soundshard.core.errors import UsageError, closest, quoted
 
 
 class Encoder(ABC):
-    def __init__(self, settings: Text, ids: Mapping[str, int], own_unknown: int | None) -> None:
+    """Turns normalised text into the ids of one vocabulary."""
+
+    def __init__(
+        self, settings: Text, ids: Mapping[str, int], default_unknown_id: int | None
+    ) -> None:
         self._ids = ids
         self._source = settings.vocabulary or "the vocabulary"
-        # The ids that stand for something outside the vocabulary: one, or none to drop it.
-        self._stand_in: list[int] = []
+        # What text outside the vocabulary becomes: one id, or no id if it is dropped.
+        self._unknown_ids: list[int] = []
         if settings.unknown not in ("auto", "drop"):
-            self._stand_in = [self.require("unknown", settings.unknown)]
-        elif settings.unknown == "auto" and own_unknown is not None:
-            self._stand_in = [own_unknown]
+            self._unknown_ids = [self.require("unknown", settings.unknown)]
+        elif settings.unknown == "auto" and default_unknown_id is not None:
+            self._unknown_ids = [default_unknown_id]
 
     @abstractmethod
     def encode(self, text: str) -> tuple[list[int], str]:

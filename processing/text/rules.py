@@ -1,4 +1,4 @@
-"""Normalising a transcript, and noticing what that loses."""
+"""Normalise a transcript, and report the letters and digits that this deletes."""
 
 import functools
 import re
@@ -20,6 +20,8 @@ _NAMED: dict[NamedRule, Step] = {
 
 
 class Rules:
+    """Applies a recipe's `text.normalize` rules, in order."""
+
     def __init__(self, settings: Text) -> None:
         # Each step comes with the pattern of what it deletes, if it can lose letters.
         self._steps = [_step(rule) for rule in settings.normalize]

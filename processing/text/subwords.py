@@ -1,4 +1,4 @@
-"""Subwords, through the libraries whose files define them."""
+"""Subword vocabularies, applied by the tokenizers or sentencepiece library."""
 
 import functools
 import importlib
@@ -35,7 +35,7 @@ def load(settings: Text, files: Mapping[str, bytes]) -> Encoder:
 
 
 class _Tokenizer(Encoder):
-    """A Hugging Face tokenizer, less whatever would pad, cut or vary its ids."""
+    """A Hugging Face tokenizer, with padding, truncation and dropout switched off."""
 
     def __init__(self, settings: Text, tokenizer: Any) -> None:
         tokenizer.no_padding()
@@ -69,10 +69,10 @@ class _Tokenizer(Encoder):
         unknown = "".join(
             [text[start:stop] for id_, (start, stop) in spans if id_ == self._unknown]
         )
-        return _replaced(ids, self._unknown, self._stand_in), unknown
+        return _replaced(ids, self._unknown, self._unknown_ids), unknown
 
     def _lacks(self, character: str) -> bool:
-        """A BPE model with no unknown token passes over such a character without a trace."""
+        """Whether the vocabulary lacks a character. BPE without an unknown token skips it."""
         normalizer, splitter = self._tokenizer.normalizer, self._tokenizer.pre_tokenizer
         text = normalizer.normalize_str(character) if normalizer else character
         if splitter:
@@ -93,7 +93,7 @@ class _SentencePiece(Encoder):
             return ids, ""
         pieces = zip(ids, self._model.encode_as_pieces(text), strict=True)
         unknown = "".join([piece for id_, piece in pieces if id_ == self._unknown])
-        return _replaced(ids, self._unknown, self._stand_in), unknown
+        return _replaced(ids, self._unknown, self._unknown_ids), unknown
 
 
 def _char_bpe(tokenizers: Any, files: Mapping[str, bytes]) -> Any:

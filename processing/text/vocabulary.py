@@ -1,4 +1,4 @@
-"""From the file, folder or model that a recipe names to the files saved with the dataset."""
+"""Find and read the vocabulary that a recipe names: a file, a folder or a Hugging Face model."""
 
 import fnmatch
 import functools

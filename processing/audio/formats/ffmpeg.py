@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from soundshard.core.errors import MissingExtraError
-from soundshard.processing.audio.source import Source, Window
+from soundshard.processing.audio.source import CallbackFile, Source
 from soundshard.processing.audio.stream import (
     Block,
     SequentialStream,
@@ -24,13 +24,13 @@ from soundshard.processing.audio.stream import (
 )
 
 _BLOCK_SAMPLES = 2**17
-_TIMED = ("matroska", "mov", "mp4", "ogg")
+_WITH_TIMESTAMPS = ("matroska", "mov", "mp4", "ogg")
 _JITTER_SECONDS = 0.1
 _LONGEST_GAP_SECONDS = 3600
 _STRICT = {"err_detect": "crccheck+explode"}
 
 
-class _Piece(NamedTuple):
+class _DecodedFrame(NamedTuple):
     """One decoded frame, in the decoder's own sample type."""
 
     block: Block
@@ -43,12 +43,12 @@ class _Piece(NamedTuple):
 
 
 def open_with_ffmpeg(source: Source, demuxer: str, name: str, frames: int = 0) -> Stream:
-    """`name` is the format as users know it. Fewer than `frames` means that it is cut off."""
+    """`name` is the format's name in messages. A file with fewer than `frames` is cut off."""
     try:
         import av  # noqa: F401
     except ImportError:
         raise MissingExtraError(name, "av") from None
-    # Only a decoded frame tells the truth: HE-AAC doubles the rate that its header states.
+    # Take the format from a decoded frame, because HE-AAC doubles the rate in its header.
     pieces = _pieces(source, demuxer)
     first = next(pieces, None)
     if first is None:
@@ -62,7 +62,7 @@ def open_with_ffmpeg(source: Source, demuxer: str, name: str, frames: int = 0) -
     )
 
 
-def _blocks(pieces: Iterator[_Piece], first: _Piece, frames: int) -> Iterator[Block]:
+def _blocks(pieces: Iterator[_DecodedFrame], first: _DecodedFrame, frames: int) -> Iterator[Block]:
     held: list[Block] = []
     decoded = given = 0
     for piece in pieces:
@@ -79,14 +79,14 @@ def _blocks(pieces: Iterator[_Piece], first: _Piece, frames: int) -> Iterator[Bl
         yield _scaled(np.concatenate(held))
 
 
-def _pieces(source: Source, demuxer: str) -> Iterator[_Piece]:
+def _pieces(source: Source, demuxer: str) -> Iterator[_DecodedFrame]:
     import av
 
-    window: Any = Window(source)
+    file: Any = CallbackFile(source)
     options = {"protocol_whitelist": "none", **_STRICT}
-    with _guarded(window):
-        container = av.open(window, "r", demuxer, options, metadata_errors="ignore")
-    with container, _guarded(window):
+    with _translating_errors(file):
+        container = av.open(file, "r", demuxer, options, metadata_errors="ignore")
+    with container, _translating_errors(file):
         if not container.streams.audio or container.streams.audio[0].codec_context is None:
             raise undecodable("it has no audio track that FFmpeg knows")
         track = container.streams.audio[0]
@@ -96,21 +96,23 @@ def _pieces(source: Source, demuxer: str) -> Iterator[_Piece]:
             # The last frame is short already, and FFmpeg 8 would trim it a second time.
             track.codec_context.options["flags2"] = "+skip_manual"
         seconds = container.duration and container.duration / av.time_base
-        due = None
+        expected_time = None
         for packet in container.demux(track):
-            window.raise_failure()
+            file.raise_failure()
             for frame in packet.decode():
                 if not frame.samples:
                     continue
-                piece = _Piece(_samples(frame), frame.sample_rate, seconds)
-                if frame.time is not None and demuxer in _TIMED:
-                    yield from _silence(piece, 0 if due is None else frame.time - due)
-                    due = frame.time + frame.samples / frame.sample_rate
+                piece = _DecodedFrame(_samples(frame), frame.sample_rate, seconds)
+                if frame.time is not None and demuxer in _WITH_TIMESTAMPS:
+                    yield from _silence(
+                        piece, 0 if expected_time is None else frame.time - expected_time
+                    )
+                    expected_time = frame.time + frame.samples / frame.sample_rate
                 yield piece
 
 
-def _silence(like: _Piece, seconds: float) -> Iterator[_Piece]:
-    """Fills the place of lost packets, so that later sound stays where its timestamps put it."""
+def _silence(like: _DecodedFrame, seconds: float) -> Iterator[_DecodedFrame]:
+    """Fill a gap in the timestamps with silence, so that later sound stays at its time."""
     if seconds > _LONGEST_GAP_SECONDS:
         raise damaged(f"its timestamps jump by {seconds:,.0f} s")
     frames = round(seconds * like.rate) if seconds > _JITTER_SECONDS else 0
@@ -121,11 +123,11 @@ def _silence(like: _Piece, seconds: float) -> Iterator[_Piece]:
 
 
 @contextlib.contextmanager
-def _guarded(window: Window) -> Iterator[None]:
+def _translating_errors(file: CallbackFile) -> Iterator[None]:
     import av
 
     try:
-        with window.watched():
+        with file.raising_failures():
             yield
     except av.FFmpegError as error:
         raise damaged(f'FFmpeg says "{error.strerror}"') from None

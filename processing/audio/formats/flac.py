@@ -32,7 +32,7 @@ class _Header(NamedTuple):
     frames: int = 0  # zero where unstated
     fixed: bool = False  # all frames but the last have one length
     size: int = 0
-    plain: bool = False  # nothing in it could upset a reader
+    plain: bool = False  # every reader accepts it, so a record can store the file as it is
 
 
 def open_flac(source: Source) -> Stream:
@@ -57,28 +57,30 @@ class _FlacStream(Stream):
         self._source, self._header, self._first = source, header, first
         # A range of a long file should not cost a pass over all of it.
         self._last_at = self._stated_last_frame() if source.data is None else None
-        self._walked = self._last_at is None
-        frames = self._walk() if self._walked else header.frames
+        self._has_checked_frames = self._last_at is None
+        frames = self._walk() if self._has_checked_frames else header.frames
         super().__init__(header.format.rate, header.format.channels, frames)
         self._total = frames
-        self._general: Stream | None = None
+        self._fallback: Stream | None = None
         if not header.size or header.format.depth not in _SNDFILE_DEPTHS:
             name = f"{header.format.depth}-bit FLAC" if header.size else "FLAC without a header"
-            self._general = open_with_ffmpeg(source, "flac", name, frames)
+            self._fallback = open_with_ffmpeg(source, "flac", name, frames)
 
     def read(self, start: int, stop: int | None) -> Iterator[Block]:
-        if not self._walked and (start, stop) == (0, None):
+        if not self._has_checked_frames and (start, stop) == (0, None):
             self._walk()
         data, header = self._source.data, self._header
         wanted = min(stop or self._total, self._total) - start
-        fast = start == 0 and header.format.depth == 16 and self._general is None
+        fast = start == 0 and header.format.depth == 16 and self._fallback is None
         try:
             if data and fast:
                 yield from self._read_fast(data, wanted)
             else:
-                if self._general is None:
-                    self._general = sndfile.SeekingStream(sndfile.Reader(self._source), self._total)
-                yield from self._general.read(start, stop)
+                if self._fallback is None:
+                    self._fallback = sndfile.SeekingStream(
+                        sndfile.Reader(self._source), self._total
+                    )
+                yield from self._fallback.read(start, stop)
         except drops.DropError:
             if self._ends_with_frame():
                 raise damaged("a FLAC frame is malformed or fails its checksum") from None
@@ -88,7 +90,7 @@ class _FlacStream(Stream):
             self.flac = data if data and data[-1] and self._ends_with_frame() else None
 
     def _read_fast(self, data: bytes, wanted: int) -> Iterator[Block]:
-        """A bad frame is skipped, and only a count to the very end shows that."""
+        """dr_flac skips a bad frame silently, so decode to the end and count the samples."""
         decoded = 0
         for block in drlibs.flac_blocks(data, self._total, self.block_frames):
             if decoded < wanted and len(block):
@@ -102,7 +104,7 @@ class _FlacStream(Stream):
         total, self._last_at = flac_frames.walk(
             self._source, header.size, self._first, header.frames, header.fixed
         )
-        self._walked = True
+        self._has_checked_frames = True
         if total < header.frames:
             raise truncated(
                 f"its header promises {header.frames:,} samples and {total:,} are there"

@@ -33,6 +33,8 @@ class Format(NamedTuple):
 
 
 class Frame(NamedTuple):
+    """What one frame's header says."""
+
     format: Format
     number: int  # of the frame, or of its first sample where lengths vary
     length: int
@@ -83,22 +85,28 @@ def walk(source: Source, start: int, first: Frame, stated: int, fixed: bool) -> 
     Where the total is `stated` and lengths are `fixed`, only the last frame may be short.
     """
     last, last_at, total = first, start, first.length
-    foreign: Frame | None = None  # since the last frame, a header of another format
-    strays = 0  # and how many of the same format that were out of turn
+    other_format: Frame | None = None  # since the last frame, a header of another format
+    out_of_order = 0  # and how many of the same format had an unexpected number
     for position, frame in candidates(source, start + 1):
         if frame.format != first.format:
-            if foreign and foreign.format == frame.format and _follows(foreign, frame):
+            if (
+                other_format
+                and other_format.format == frame.format
+                and _follows(other_format, frame)
+            ):
                 raise changing_format()
-            foreign = frame
+            other_format = frame
         elif _follows(last, frame):
             if not (stated and fixed) or frame.length in (first.length, stated - total):
                 last, last_at, total = frame, position, total + frame.length
-                foreign, strays = None, 0
-        elif (strays := strays + 1) > 1:
+                other_format, out_of_order = None, 0
+        elif (out_of_order := out_of_order + 1) > 1:
             break
-    if strays > (total == stated):
+    # Audio data can look like a header by chance. Allow one such if the length is as stated.
+    allowed = 1 if total == stated else 0
+    if out_of_order > allowed:
         raise damaged(f"its FLAC frames are out of order after byte {last_at:,}")
-    if foreign and total != stated and _follows(last, foreign):
+    if other_format and total != stated and _follows(last, other_format):
         raise changing_format()
     return total, last_at
 

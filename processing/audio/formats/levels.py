@@ -1,4 +1,4 @@
-"""Files that decode without a fault, yet would be stored as silence or as a square wave."""
+"""Reject files that decode correctly, but would be stored as silence or as a square wave."""
 
 from collections.abc import Callable, Iterable, Iterator
 
@@ -8,17 +8,17 @@ from soundshard.core import drops
 from soundshard.core.clip import Samples
 from soundshard.processing.audio.stream import Block
 
-_OVERLOAD = 100  # times full scale. Lossy decoders and unlimited mixes go over by a few
-_FEWEST_FRAMES = 100  # fewer are no sound that could be lost
+_OVERLOAD = 100  # times full scale. Real float audio goes a few times over at most
+_FEWEST_FRAMES = 100  # a shorter clip has no sound worth rejecting it for
 
 
-def in_scale(blocks: Iterable[Block]) -> Iterator[Block]:
+def checking_scale(blocks: Iterable[Block]) -> Iterator[Block]:
     """Reject 16-bit values that were saved in a wider type without being scaled to it."""
     peak, loudest = 0.0, None
     for block in blocks:
         is_wide = block.dtype == np.float32 and block.size
-        if is_wide and (own := max(float(block.max()), -float(block.min()))) > peak:
-            peak, loudest = own, block
+        if is_wide and (block_peak := max(float(block.max()), -float(block.min()))) > peak:
+            peak, loudest = block_peak, block
         yield block
     if peak > _OVERLOAD or (loudest is not None and peak <= 2**-16 and _is_unscaled(loudest, peak)):
         raise drops.reject(
@@ -29,21 +29,23 @@ def in_scale(blocks: Iterable[Block]) -> Iterator[Block]:
 
 
 def _is_unscaled(block: Block, peak: float) -> bool:
-    """Whole numbers of 32 or 64 bits. Near silence in 24 bits or a lossy format is otherwise."""
+    """Whether these are small 32-bit or 64-bit integers, and not just very quiet audio."""
     values = block * np.float32(2**63 if peak <= 2**-48 else 2**31)
     return bool(np.abs(values).max() > 64 and not (values % 1).any() and (values % 256).any())
 
 
-def mixed(blocks: Iterable[Samples], downmix: Callable[[Samples], Samples]) -> Iterator[Samples]:
+def mixed_down(
+    blocks: Iterable[Samples], downmix: Callable[[Samples], Samples]
+) -> Iterator[Samples]:
     """Mix the channels, and reject those that cancel each other."""
-    apart = together = frames = 0.0
+    first_energy = mix_energy = frames = 0.0
     for block in blocks:
-        first, mix = block[::7, 0], downmix(block)  # a sample is enough
-        apart += float(first @ first)
-        together += float(mix[::7] @ mix[::7])
+        first, mix = block[::7, 0], downmix(block)  # every seventh value is enough
+        first_energy += float(first @ first)
+        mix_energy += float(mix[::7] @ mix[::7])
         frames += len(mix)
         yield mix
-    if together < apart / 1000 and apart > 1e-3 and frames >= _FEWEST_FRAMES:
+    if mix_energy < first_energy / 1000 and first_energy > 1e-3 and frames >= _FEWEST_FRAMES:
         raise drops.reject(
             "bad_channel",
             "Its channels cancel each other when they are mixed. Take one: --set audio.channels=0.",

@@ -52,7 +52,7 @@ class _MpegStream(Stream):
             first -= 1  # dr_mp3 would obey a header that it starts on
         block = self._frames(run, first, last)
         if lost := (last - first) * length - len(block):
-            # Frames whose data begins before the first are skipped. No others may be.
+            # dr_mp3 skips frames whose data begins before `first`. Any other loss is damage.
             settled = min(last, first + settling)
             if lost != (settled - first) * length - len(self._frames(run, first, settled)):
                 raise damaged("an MPEG frame is malformed")
@@ -63,7 +63,7 @@ class _MpegStream(Stream):
 
     def _frames(self, run: Run, first: int, last: int) -> Block:
         data = self._source.read(run.bounds[first], run.bounds[last] - run.bounds[first])
-        # Silent frames follow, lest the last bytes of sound be taken for a tag and cut off.
+        # Append silent frames, or dr_mp3 could take the last bytes of sound for an ID3v1 tag.
         size = run.bounds[first + 1] - run.bounds[first]
         spares = _ID3V1_BYTES // size + 1
         length = run.format.frame_length

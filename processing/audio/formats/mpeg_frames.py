@@ -21,7 +21,7 @@ _KILOBITS = {  # by whether it is MPEG-1, and layer
 }
 # Layer I is not searched for: quiet 16-bit samples look too much like it.
 _SYNC = re.compile(rb"\xff[\xe2\xe3\xf2-\xf5\xfa-\xfd]")
-_CONVINCING_FRAMES = 4
+_FRAMES_TO_BE_SURE = 4
 _SEARCH_BYTES = 2**18
 _SCAN_BYTES = 2**20
 _HARMLESS_TAIL_BYTES = 2**13
@@ -30,6 +30,8 @@ _XING_FIELDS = ((1, 4), (2, 4), (4, 100), (8, 4))  # flag and size: frames, byte
 
 
 class Format(NamedTuple):
+    """What all frames of a run have in common. `frame_length` is in samples."""
+
     rate: int
     channels: int
     layer: int
@@ -46,7 +48,7 @@ class Info(NamedTuple):
 
 
 class Run(NamedTuple):
-    """Frames that follow one another, and the samples of theirs that are the recording."""
+    """Consecutive frames. The recording is `length` of their samples, after `skipped` others."""
 
     format: Format
     bounds: "array.array[int]"  # where each frame starts, and where the last one ends
@@ -72,18 +74,18 @@ def frame_header(head: bytes) -> tuple[Format, int] | None:
 
 def find_frames(source: Source, start: int) -> int | None:
     """The first place at or soon after `start` where several frames follow one another."""
-    if _is_convincing(source, start, at_start=start == 0):
+    if _starts_several_frames(source, start, at_start=start == 0):
         return start
     for match in _SYNC.finditer(source.read(start, _SEARCH_BYTES)):
-        if _is_convincing(source, start + match.start(), at_start=False):
+        if _starts_several_frames(source, start + match.start(), at_start=False):
             return start + match.start()
     return None
 
 
-def _is_convincing(source: Source, position: int, at_start: bool) -> bool:
+def _starts_several_frames(source: Source, position: int, at_start: bool) -> bool:
     """A file that starts with a frame may also end before there have been several."""
     formats = set()
-    for count in range(_CONVINCING_FRAMES):
+    for count in range(_FRAMES_TO_BE_SURE):
         head = source.read(position, 4)
         if not (header := frame_header(head)):
             return at_start and count > 0 and (len(head) < 4 or head.startswith(b"TAG"))
@@ -122,7 +124,7 @@ def _walk(source: Source, position: int) -> tuple[Format, "array.array[int]"]:
         if header is None or position + header[1] > source.size:
             return first[0], bounds
         if header[0] != first[0]:
-            if _is_convincing(source, position, at_start=True):
+            if _starts_several_frames(source, position, at_start=True):
                 raise changing_format()
             return first[0], bounds
         position += header[1]
@@ -141,7 +143,9 @@ def _trimmed(source: Source, format: Format, bounds: "array.array[int]") -> tupl
     if stated is None:
         return Run(format, bounds, 0, length), False
     # Some encoders count the frame that holds the count.
-    if count < stated.frames - (stated.size <= size):
+    has_all_bytes = stated.size <= size
+    fewest = stated.frames - 1 if has_all_bytes else stated.frames
+    if count < fewest:
         if find_frames(source, bounds[-1]) is not None:
             raise damaged(f"there is no MPEG frame at byte {bounds[-1]:,}")
         raise truncated(f"its header promises {stated.frames:,} MP3 frames and {count:,} are there")

@@ -1,4 +1,7 @@
-"""Ogg. Decoders pass over bad pages and stop at a chain's first link, so pages are walked first."""
+"""Ogg. We check every page first, because decoders skip bad pages and stop after one link.
+
+An Ogg file can be a chain of complete streams, one after another. Each is called a link.
+"""
 
 import struct
 import zlib
@@ -30,8 +33,8 @@ class _Page(NamedTuple):
     number: int
     body: bytes
     size: int
-    samples: int  # up to its end; 0 in a header, and negative if no packet ends here
-    is_open: bool  # its last packet goes on in the next page
+    samples: int  # from the start to this page's end; 0 in a header, negative if no packet ends
+    continues: bool  # its last packet goes on in the next page
 
 
 def open_ogg(source: Source) -> Stream:
@@ -48,11 +51,12 @@ def _links(source: Source) -> Iterator[tuple[Source, bool, bool]]:
     """Each link of the chain, whether it is one track that libsndfile reads, and if it ends."""
     start = position = samples = 0
     next_numbers: dict[int, int] = {}
-    plain, is_whole = True, False
+    plain, ends_with_packet = True, False
     while next_numbers or source.read(position, 4) == b"OggS":
         if position == source.size:
-            # Recorders that are stopped leave no end mark. The summary counts such files.
-            if not is_whole:
+            # A recorder that is stopped leaves no end mark. The encoder rejects such a file if its
+            # transcript may go on for longer.
+            if not ends_with_packet:
                 raise truncated("its last Ogg page is not marked as the last")
             yield source.part(start, position), plain, False
             return
@@ -63,10 +67,9 @@ def _links(source: Source) -> Iterator[tuple[Source, bool, bool]]:
             raise damaged(f"an Ogg page is missing before byte {position:,}")
         next_numbers[page.track] = page.number + 1
         position += page.size
-        is_whole = page.samples > 0 and not page.is_open
-        if (
-            plain and page.flags & _LAST and 0 <= page.samples < samples
-        ):  # decoders would stop there
+        ends_with_packet = page.samples > 0 and not page.continues
+        # Decoders would stop at the length that the last page states.
+        if plain and page.flags & _LAST and 0 <= page.samples < samples:
             raise undecodable(f"its last page states {page.samples:,} of over {samples:,} samples")
         samples = 0 if page.flags & _LAST else max(samples, page.samples)
         if page.flags & _LAST:

@@ -23,7 +23,7 @@ _SAMPLE_BYTES = {
 
 
 class SampleFormat(NamedTuple):
-    """In soundfile's words."""
+    """How samples are laid out. The fields are arguments of `soundfile.SoundFile`."""
 
     samplerate: int
     channels: int
@@ -32,6 +32,8 @@ class SampleFormat(NamedTuple):
 
 
 class RawStream(Stream):
+    """Samples with no header, of which any range can be read directly."""
+
     def __init__(self, source: Source, form: SampleFormat) -> None:
         self._frame_bytes = _SAMPLE_BYTES[form.subtype] * form.channels
         super().__init__(form.samplerate, form.channels, source.size // (self._frame_bytes or 1))
@@ -39,7 +41,7 @@ class RawStream(Stream):
         self._format = form
 
     def read(self, start: int, stop: int | None) -> Iterator[Block]:
-        for position, count in self._steps(start, stop):
+        for position, count in self._block_ranges(start, stop):
             data = self._source.read(position * self._frame_bytes, count * self._frame_bytes)
             if len(data) < count * self._frame_bytes:
                 raise truncated("it shrank while it was being read")

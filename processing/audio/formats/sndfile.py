@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import soundfile
 
-from soundshard.processing.audio.source import Source, Window
+from soundshard.processing.audio.source import CallbackFile, Source
 from soundshard.processing.audio.stream import (
     Block,
     SequentialStream,
@@ -33,21 +33,21 @@ class Reader:
     """One open file. `layout` describes samples that have no header."""
 
     def __init__(self, source: Source, **layout: str | int) -> None:
-        self._window = Window(source)
-        with self._guarded():
-            self._file = _ForwardFile(self._window, "r", **layout)
+        self._input = CallbackFile(source)
+        with self._translating_errors():
+            self._file = _ForwardFile(self._input, "r", **layout)
         self.sample_rate: int = self._file.samplerate
         self.channels: int = self._file.channels
         self.frames: int = self._file.frames
         self.subtype: str = self._file.subtype
 
     def seek(self, frame: int) -> None:
-        with self._guarded():
+        with self._translating_errors():
             self._file.seek(frame)
 
     def read(self, frames: int) -> Block:
         dtype = np.int16 if self.subtype in _WITHIN_16_BITS else np.float32
-        with self._guarded():
+        with self._translating_errors():
             block: Block = self._file.read(out=np.empty((frames, self.channels), dtype))
         return block
 
@@ -56,9 +56,9 @@ class Reader:
             yield block
 
     @contextlib.contextmanager
-    def _guarded(self) -> Iterator[None]:
+    def _translating_errors(self) -> Iterator[None]:
         try:
-            with self._window.watched():
+            with self._input.raising_failures():
                 yield
         except soundfile.LibsndfileError as error:
             cause = error.error_string.removeprefix("Error : ").rstrip(".")
@@ -66,13 +66,15 @@ class Reader:
 
 
 class SeekingStream(Stream):
+    """A file in which libsndfile can seek to any frame without changing the samples."""
+
     def __init__(self, reader: Reader, frames: int) -> None:
         super().__init__(reader.sample_rate, reader.channels, frames)
         self._reader = reader
         self._position = 0
 
     def read(self, start: int, stop: int | None) -> Iterator[Block]:
-        for position, count in self._steps(start, stop):
+        for position, count in self._block_ranges(start, stop):
             if position != self._position:
                 self._reader.seek(position)
             block = self._reader.read(count)
@@ -90,7 +92,7 @@ def open_file(source: Source) -> Stream:
 
 
 def open_chain(links: Sequence[Source]) -> Stream:
-    """Complete files, played one after another."""
+    """Join complete files into one stream."""
     first = Reader(links[0])
     claimed = first.frames
     for reader in map(Reader, links[1:]):
@@ -101,11 +103,11 @@ def open_chain(links: Sequence[Source]) -> Stream:
         first.sample_rate,
         first.channels,
         claimed,
-        decoder=itertools.chain(first.to_the_end(), _played(links[1:])),
-        restart=lambda: _played(links),
+        decoder=itertools.chain(first.to_the_end(), _decode_each(links[1:])),
+        restart=lambda: _decode_each(links),
     )
 
 
-def _played(links: Sequence[Source]) -> Iterator[Block]:
+def _decode_each(links: Sequence[Source]) -> Iterator[Block]:
     for link in links:
         yield from Reader(link).to_the_end()

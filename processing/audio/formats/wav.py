@@ -1,4 +1,4 @@
-"""WAV, with its big-endian and 64-bit kin."""
+"""WAV, including its big-endian (RIFX) and 64-bit (RF64, BW64) variants."""
 
 import struct
 
@@ -84,7 +84,7 @@ def _data_size(source: Source, start: int, size: int, long_size: int | None) -> 
         size = long_size
     elif _is_placeholder(size, rest) or rest >= 2**32:  # past 4 GiB the field has wrapped
         return rest
-    if size == 0 and not _is_chunk(source, start):  # the recorder never came back to fill it in
+    if size == 0 and not _is_chunk(source, start):  # the recorder never wrote the size
         return rest
     require_bytes(start + size, source.size)
     end = start + size + size % 2
@@ -98,7 +98,7 @@ def _data_size(source: Source, start: int, size: int, long_size: int | None) -> 
 
 
 def _is_trailer(source: Source, position: int) -> bool:
-    """Another chunk, with or without the pad byte before it, or a tag, or zeros."""
+    """Whether what follows the samples is a chunk, a tag or zeros, and so not more samples."""
     start = source.read(position - 1, _SLACK_BYTES)
     is_tag = any(start[n:].startswith((*tags.SIGNATURES, b"LIST", b"id3 ")) for n in (0, 1))
     is_padding = not any(start[1:]) and not any(source.read(position, 2**20))
@@ -106,7 +106,7 @@ def _is_trailer(source: Source, position: int) -> bool:
 
 
 def _is_placeholder(size: int, rest: int) -> bool:
-    """A writer to a pipe puts a round number of gigabytes, less a little for headers and frames."""
+    """A program that writes to a pipe cannot know the size, and states about 1, 2 or 4 GB."""
     is_round = any(0 <= round_size - size <= 2**13 for round_size in _ROUND_SIZES)
     return size >= 2**32 - 2**7 or (is_round and (size > rest or 2**31 - 2**13 <= size <= 2**31))
 
