@@ -3,8 +3,11 @@
 from collections.abc import Mapping
 
 from soundshard.configs.recipe import Recipe
+from soundshard.core.clip import Clip
+from soundshard.core.row import Row
 from soundshard.dataset.encoding.encoder import Encoder
 from soundshard.dataset.encoding.targets import stores_text
+from soundshard.dataset.stored_audio import audio_file
 from soundshard.processing.stages import Stages
 
 
@@ -16,3 +19,9 @@ class RecordMaker(Stages):
     ) -> None:
         super().__init__(recipe, stores_text(recipe))
         self.encode = Encoder(recipe, label_map, vocabulary).encode
+
+    def decode(self, row: Row, data: bytes | None = None) -> Clip:
+        """Also takes a row whose audio lies in a record of another dataset."""
+        if row.stored and data is None:
+            data = audio_file(row.stored)
+        return super().decode(row, data)
