@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import yaml
 from yaml.composer import Composer
-from yaml.cyaml import CParser
+from yaml.cyaml import CParser  # type: ignore[attr-defined]
 from yaml.resolver import BaseResolver
 
 from soundshard.core.errors import UsageError, printable, quoted
@@ -116,7 +116,7 @@ def _repair_whitespace(text: str) -> str:
     return _PASTED_SPACE.sub(r"\1 ", text)
 
 
-class _Composer(Composer, CParser, BaseResolver):  # type: ignore[misc]
+class _Composer(Composer, CParser, BaseResolver):
     """PyYAML's tree builder on libyaml's parser, with a limit on nesting and no guessing of types.
 
     The builder is the one written in Python, because the one in C cannot be given a limit.
@@ -133,7 +133,7 @@ class _Composer(Composer, CParser, BaseResolver):  # type: ignore[misc]
         self._problems = problems
 
     def compose_node(self, parent: Any, index: Any) -> Any:
-        event = self.peek_event()  # type: ignore[no-untyped-call]
+        event: Any = self.peek_event()
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self.anchors:
                 problem = f"*{event.anchor} names no anchor. Put it in quotes."
