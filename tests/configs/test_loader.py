@@ -107,7 +107,7 @@ def test_options_of_a_custom_function_are_typed_as_in_json(load):
     "content",
     [
         "audio:\n\tsample_rate: 8000\n",
-        "audio:\r\n\xa0\xa0sample_rate:\xa08000\r\n".encode("cp1252"),
+        "audio:\r\n\xa0\xa0sample_rate:\xa08000\r\n",
         "---\naudio: {<<: {sample_rate: 8_000}}\nfit:\n".encode("utf-16"),
         '// mine\n{\n\t"audio": {"sample_rate": 8000.0,}\n}',
         '{"description": "\\ud83d\\ude00", "audio": {"sample_rate": 8000}}',
@@ -159,6 +159,7 @@ splits:
         ("splits: {dev: {splits: {}}}", "splits of its own"),
         ('{"splits": {"\\ud800": {"name": "x"}}}', "not valid Unicode"),
         ("- a list", "holds no recipe"),
+        ("audio:\r\n\xa0\xa0sample_rate:\xa08000\r\n".encode("cp1252"), "Save the recipe as UTF-8"),
     ],
 )
 def test_a_mistake_is_explained(load, content, message):
