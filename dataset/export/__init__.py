@@ -12,7 +12,7 @@ from soundshard.core.errors import UsageError, quoted
 from soundshard.dataset.export import parquet, webdataset
 from soundshard.dataset.export.destination import DATA, README, Destination
 from soundshard.dataset.export.samples import Samples
-from soundshard.dataset.reading.stored import Stored
+from soundshard.dataset.reading.stored_records import StoredRecords
 from soundshard.storage.ahead import map_ahead
 
 Format = Literal["parquet", "webdataset"]
@@ -32,7 +32,7 @@ def export(
     out: str, to: Format, target: str, splits: Sequence[str] | None, workers: int | None
 ) -> Exported:
     """Write these splits of the dataset in `out`, or all of them, to the folder `target`."""
-    stored = Stored(storage.absolute(out), splits)
+    stored = StoredRecords(storage.absolute(out), splits)
     samples = Samples(stored)
     hub_names = _hugging_face_names(list(stored.splits))
     files_by_split = {

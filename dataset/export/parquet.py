@@ -1,4 +1,4 @@
-"""Parquet as Hugging Face `datasets` writes it: the audio in a column, and features described."""
+"""Write Parquet as Hugging Face `datasets` does, with the audio files in a column."""
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,15 +9,16 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from soundshard.dataset.export.samples import Sample, Samples
-from soundshard.dataset.reading.shapes import given_shape
+from soundshard.dataset.reading.shapes import parsed_shape
 from soundshard.dataset.records.schema import Field
 
 _AUDIO = pa.struct({"bytes": pa.binary(), "path": pa.string()})
-# A row group is read whole, also for one row of it.
+# Row groups are small, because a reader must load a whole group to get one row.
 _GROUP_ROWS, _GROUP_BYTES = 100, 2**25
 
 
 def write(samples: Samples, shard: int, file: BinaryIO) -> None:
+    """Write the samples of one shard as one Parquet file."""
     schema = _table(samples, []).schema.with_metadata(_metadata(samples))
     with pq.ParquetWriter(file, schema, use_dictionary=False) as writer:
         for group in _groups(samples.of_shard(shard)):
@@ -62,7 +63,7 @@ def _file_name(record_id: str, extension: str) -> str:
 def _column(values: Sequence[Any], field: Field) -> Any:
     """Arrays as lists of lists. Arrow has no complex numbers, so each is a list of two."""
     dtype = np.dtype(object if field.dtype == "string" else field.dtype)
-    arrays, rank = [np.asarray(value, dtype) for value in values], len(given_shape(field))
+    arrays, rank = [np.asarray(value, dtype) for value in values], len(parsed_shape(field))
     if dtype.kind == "c":
         arrays, rank = [np.stack([each.real, each.imag], -1) for each in arrays], rank + 1
         dtype = np.empty(0, dtype).real.dtype
@@ -76,7 +77,7 @@ def _column(values: Sequence[Any], field: Field) -> Any:
 
 
 def _metadata(samples: Samples) -> dict[str, str]:
-    """Only what the types of the columns cannot say."""
+    """Tell `datasets` which column is audio, and what the classes are called."""
     features: dict[str, Any] = {}
     if samples.has_audio:
         features["audio"] = {"_type": "Audio", "sampling_rate": samples.sample_rate}

@@ -6,10 +6,10 @@ from typing import NamedTuple
 from soundshard.core.errors import SoundshardError, quoted
 from soundshard.dataset.model import Split
 from soundshard.dataset.reading import media
-from soundshard.dataset.reading.frame import label_names
+from soundshard.dataset.reading.dataframe import label_names
+from soundshard.dataset.reading.numpy_parse import Values, parse_values
 from soundshard.dataset.reading.sample_rates import sample_rate_of
-from soundshard.dataset.reading.stored import Stored
-from soundshard.dataset.reading.values import Values, parse_values
+from soundshard.dataset.reading.stored_records import StoredRecords
 from soundshard.dataset.records.parse import parse_example
 from soundshard.dataset.records.schema import Schema, merge
 
@@ -46,7 +46,7 @@ class Samples:
     The columns are decided once for all records, so that every exported file has the same ones.
     """
 
-    def __init__(self, stored: Stored) -> None:
+    def __init__(self, stored: StoredRecords) -> None:
         self._stored = stored
         self._index = stored.index(["split", "labels", "label_names"]).table
         label_counts = self._index["labels"].combine_chunks().value_lengths().to_numpy()

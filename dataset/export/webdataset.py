@@ -13,6 +13,7 @@ from soundshard.dataset.export.samples import Sample, Samples
 
 
 def write(samples: Samples, shard: int, file: BinaryIO) -> None:
+    """Write the samples of one shard as one tar."""
     with tarfile.open(fileobj=file, mode="w|", bufsize=2**16) as tar:
         for sample in samples.of_shard(shard):
             for extension, data in _members(sample, samples.most_labels):
@@ -43,6 +44,6 @@ def _members(sample: Sample, most_labels: int) -> Iterator[tuple[str, bytes]]:
 
 
 def _escaped(name: str) -> str:
-    """A key ends at its first dot, and readers skip what starts with two underscores."""
+    """Percent-encode a name. Readers end a key at its first dot, and skip names like `__x__`."""
     escaped = quote(name, safe="").replace(".", "%2E")
     return f"%5F{escaped[1:]}" if escaped.startswith("_") else escaped

@@ -13,9 +13,9 @@ from soundshard import storage
 from soundshard.core.errors import UsageError, quoted
 from soundshard.dataset.reading import epoch as epochs
 from soundshard.dataset.reading import options, padding, safeguards
+from soundshard.dataset.reading.numpy_parse import Values, parse_values
 from soundshard.dataset.reading.selection import Selection
-from soundshard.dataset.reading.stored import Places
-from soundshard.dataset.reading.values import Values, parse_values
+from soundshard.dataset.reading.stored_records import Places
 from soundshard.dataset.records.schema import Field, Schema
 
 _WHISPER_SECONDS = 30

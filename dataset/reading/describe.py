@@ -1,4 +1,4 @@
-"""Schemas and records as lines of text."""
+"""Format schemas and records as lines of text."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -7,7 +7,7 @@ import numpy as np
 
 from soundshard.core.errors import one_line, quoted
 from soundshard.dataset.model import Split
-from soundshard.dataset.reading.shown import ShownRecord
+from soundshard.dataset.reading.display import DisplayRecord
 from soundshard.dataset.records.schema import Schema, Shape
 
 _VALUES_SHOWN = 8
@@ -36,16 +36,17 @@ def schema_rows(schema: Schema) -> list[tuple[str, str, str]]:
     ]
 
 
-def record_lines(record: ShownRecord) -> Iterator[str]:
+def record_lines(record: DisplayRecord) -> Iterator[str]:
     rows = [(key, _summary(value)) for key, value in record.values.items()]
     if record.labels:
         rows.append(("(label names)", ", ".join(map(quoted, record.labels))))
-    if record.spelt:
-        rows.append(("(tokens)", _summary(record.spelt)))
+    if record.decoded_tokens:
+        rows.append(("(tokens)", _summary(record.decoded_tokens)))
     return table(rows)
 
 
 def table(rows: Iterable[Sequence[str]]) -> Iterator[str]:
+    """Indented lines with aligned columns."""
     cells = [[one_line(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:

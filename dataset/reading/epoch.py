@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from soundshard.core.words import count
-from soundshard.dataset.reading.stored import WINDOW, Places
+from soundshard.dataset.reading.stored_records import SHARDS_AT_ONCE, Places
 
 # A reader may have to hold a pool in memory, so pools are small. But a pool of few batches has few
 # records of similar length, and so needs more padding.
@@ -120,8 +120,8 @@ def _one_pass(source: ShardSet, random: np.random.Generator) -> Places:
     shards = [source.shards[number] for number in _order(random, len(source.shards))]
     if source.can_seek:  # start each shard anywhere, or few shards would give the same pools
         shards = [np.roll(shard, int(random.random() * len(shard))) for shard in shards]
-    lanes = range(min(WINDOW, len(shards)))
-    return _interleaved([np.concatenate(shards[lane::WINDOW]) for lane in lanes])
+    lanes = range(min(SHARDS_AT_ONCE, len(shards)))
+    return _interleaved([np.concatenate(shards[lane::SHARDS_AT_ONCE]) for lane in lanes])
 
 
 def _interleaved(streams: Sequence[Places]) -> Places:

@@ -8,9 +8,9 @@ from soundshard import storage
 from soundshard.core.errors import SoundshardError, UsageError, quoted
 from soundshard.core.words import count
 from soundshard.dataset.model import DATASET
-from soundshard.dataset.reading import describe, foreign, media
+from soundshard.dataset.reading import describe, media, without_schema
+from soundshard.dataset.reading.display import DisplayRecord, record_for_display
 from soundshard.dataset.reading.records import read
-from soundshard.dataset.reading.shown import ShownRecord, shown_record
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Choice:
         return self.id is None and self.position is None
 
 
-def inspect(path: str, choice: Choice) -> Iterator[str | ShownRecord]:
+def inspect(path: str, choice: Choice) -> Iterator[str | DisplayRecord]:
     """Lines of text and the chosen records, as they are found."""
     if posixpath.basename(path) == DATASET:
         return _inspect_dataset(posixpath.dirname(path), choice)
@@ -38,12 +38,12 @@ def inspect(path: str, choice: Choice) -> Iterator[str | ShownRecord]:
     return _inspect_dataset(path, choice)
 
 
-def save(record: ShownRecord, target: str, sample_rate: int | None) -> None:
+def save(record: DisplayRecord, target: str, sample_rate: int | None) -> None:
     is_png = target.lower().endswith(".png")
     storage.write(target, _png(record) if is_png else _wav(record, sample_rate))
 
 
-def _inspect_dataset(folder: str, choice: Choice) -> Iterator[str | ShownRecord]:
+def _inspect_dataset(folder: str, choice: Choice) -> Iterator[str | DisplayRecord]:
     records = read(folder, choice.split)
     first = records.position(choice.id) if choice.id is not None else choice.position or 0
     if choice.is_overview:
@@ -56,27 +56,29 @@ def _inspect_dataset(folder: str, choice: Choice) -> Iterator[str | ShownRecord]
             yield from ("", f"Schema of {', '.join(names)}")
             yield from describe.table(describe.schema_rows(schema))
     elif first >= len(records):
-        raise _beyond(first, len(records))
+        raise _no_such_position(first, len(records))
     for position in range(first, min(first + choice.count, len(records))):
-        record = shown_record(records, position)
+        record = record_for_display(records, position)
         yield record._replace(place=f"Record {position:,}: {record.place}")
 
 
-def _inspect_file(path: str, choice: Choice) -> Iterator[str | ShownRecord]:
+def _inspect_file(path: str, choice: Choice) -> Iterator[str | DisplayRecord]:
     if choice.split is not None:
         raise UsageError(f"--split applies to a dataset's folder, and {path} is a file.")
     first = None if choice.id is not None else choice.position or 0
     total = 0
-    for position, frame in enumerate(foreign.frames_of(path)):
+    for position, frame in enumerate(without_schema.frames_of(path)):
         total += 1
-        if first is None and foreign.id_of(frame.data) == choice.id:
+        if first is None and without_schema.id_of(frame.data) == choice.id:
             first = position
         if first is None or position < first:
             continue
         if choice.is_overview and position == 0:
-            yield from _guessed_schema(path, foreign.Guess(frame.data))
+            yield from _guessed_schema(path, without_schema.GuessedRecord(frame.data))
         if position < first + choice.count:
-            yield foreign.Guess(frame.data).shown(f"Record {position:,}: byte {frame.offset:,}")
+            yield without_schema.GuessedRecord(frame.data).for_display(
+                f"Record {position:,}: byte {frame.offset:,}"
+            )
         if position + 1 >= first + choice.count and not choice.is_overview:
             return
     if choice.is_overview:
@@ -84,25 +86,25 @@ def _inspect_file(path: str, choice: Choice) -> Iterator[str | ShownRecord]:
     elif first is None:
         raise SoundshardError(f"No record of {path} has the id {quoted(choice.id or '')}.")
     elif first >= total:
-        raise _beyond(first, total)
+        raise _no_such_position(first, total)
 
 
-def _guessed_schema(path: str, guess: foreign.Guess) -> Iterator[str]:
-    yield f"{path}: compression {foreign.compression_of(path)}"
+def _guessed_schema(path: str, guess: without_schema.GuessedRecord) -> Iterator[str]:
+    yield f"{path}: compression {without_schema.compression_of(path)}"
     yield from ("", "Schema, guessed from the first record")
     yield from describe.table(
         (key, describe.type_of(value), guess.stored[key]) for key, value in guess.values.items()
     )
 
 
-def _png(record: ShownRecord) -> bytes:
+def _png(record: DisplayRecord) -> bytes:
     picture = media.picture_of(record.values)
     if picture is None:
         raise SoundshardError("The record has no audio and no matrix to draw.")
     return picture.png
 
 
-def _wav(record: ShownRecord, sample_rate: int | None) -> bytes:
+def _wav(record: DisplayRecord, sample_rate: int | None) -> bytes:
     samples = media.samples_of(record.values)
     if samples is None:
         keys = ", ".join(media.AUDIO_KEYS)
@@ -113,5 +115,5 @@ def _wav(record: ShownRecord, sample_rate: int | None) -> bytes:
     return media.wav(samples, sample_rate)
 
 
-def _beyond(position: int, total: int) -> SoundshardError:
+def _no_such_position(position: int, total: int) -> SoundshardError:
     return SoundshardError(f"There is no record {position:,} among {total:,}; they count from 0.")

@@ -85,22 +85,22 @@ def load(
         _check_steps(len(places), count, batch_size == 1, buckets or {})
     scale = options.scale_of([(folder, dataset, splits)], schema, normalize)
     share = places[len(places) * index // count : len(places) * (index + 1) // count]
-    stretches = shards.stretches_of(shards.files_of(folder, splits), share)
+    parts = shards.parts_of(shards.files_of(folder, splits), share)
     if storage.is_local(folder):  # TensorFlow would find out late, and not say what to do
-        for stretch in stretches:
-            stretch.file.check_size()
+        for part in parts:
+            part.file.check_size()
 
     if importlib.util.find_spec("tensorflow") is None:
         raise MissingExtraError("load()", "tensorflow")
     from soundshard.dataset.reading import tf_parse, tf_stream
 
     buffer = _shuffle_buffer(list(splits.values())) if shuffle else 0
-    records = tf_stream.serialized(stretches, buffer, seed)
+    records = tf_stream.serialized(parts, buffer, seed)
     if repeat:
         records = records.repeat()
     records = tf_stream.mapped(records, tf_parse.parser(schema, float_audio, scale))
     if batch_size is not None:
-        sizes = len(share), len(places) // count, -(-len(places) // count)
+        sizes = len(share), len(places) // count, math.ceil(len(places) / count)
         shares = sizes if is_in_step else None
         records = tf_stream.batched(
             records, batch_size, pad or {}, buckets or {}, drop_remainder, shares

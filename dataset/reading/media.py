@@ -1,12 +1,13 @@
-"""Make a record audible and visible."""
+"""Turn a record into a WAV file or a PNG picture."""
 
 import io
+import math
 from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
 
-from soundshard.dataset.reading.values import Values
+from soundshard.dataset.reading.numpy_parse import Values
 from soundshard.processing.audio import pcm
 
 AUDIO_KEYS = ("audio", "speech", "segment", "segments")
@@ -24,6 +25,8 @@ _COLOURS = np.array(
 
 
 class Picture(NamedTuple):
+    """A record's features or spectrogram, drawn as a PNG file."""
+
     png: bytes
     subject: str  # the key that it shows, or "spectrogram"
 
@@ -76,31 +79,31 @@ def _is_numbers(value: object) -> TypeGuard[NDArray[Any]]:
 
 
 def _spectrogram(samples: NDArray[Any]) -> NDArray[Any]:
-    """Frames by frequencies, from 0 at 80 dB under the peak to 1."""
+    """Levels shaped (frames, frequencies): 1 at the peak, and 0 at 80 dB below it."""
     padded = np.pad(np.nan_to_num(mono(samples)), _WINDOW // 2)
-    frames = _thinned(np.lib.stride_tricks.sliding_window_view(padded, _WINDOW)[::_HOP])
+    frames = _subsampled(np.lib.stride_tricks.sliding_window_view(padded, _WINDOW)[::_HOP])
     magnitudes = np.abs(np.fft.rfft(frames * np.hanning(_WINDOW)))
     decibels = 20 * np.log10(np.maximum(magnitudes / max(magnitudes.max(), 1e-4), 1e-10))
     return np.clip(1 + decibels / _RANGE_DB, 0, 1)  # type: ignore[no-any-return]
 
 
 def _levels(features: NDArray[Any]) -> NDArray[Any]:
-    """Frames by values, from 0 to 1. Channels or deltas lie one above the other."""
-    frames = np.nan_to_num(_thinned(features).astype(np.float64))
+    """Levels from 0 to 1, shaped (frames, values). Channels or deltas are stacked."""
+    frames = np.nan_to_num(_subsampled(features).astype(np.float64))
     rows = frames.T.reshape(-1, len(frames))
     low, high = np.percentile(rows, [1, 99.9])
-    return _thinned(np.clip((rows - low) / ((high - low) or 1), 0, 1)).T
+    return _subsampled(np.clip((rows - low) / ((high - low) or 1), 0, 1)).T
 
 
-def _thinned(rows: NDArray[Any]) -> NDArray[Any]:
-    return rows[:: -(-len(rows) // _MOST_COLUMNS)]
+def _subsampled(rows: NDArray[Any]) -> NDArray[Any]:
+    return rows[:: math.ceil(len(rows) / _MOST_COLUMNS)]
 
 
 def _png(levels: NDArray[Any]) -> bytes:
     from PIL import Image
 
     pixels = np.rint(levels.T[::-1] * 255).astype(np.uint8)
-    image = Image.fromarray(pixels.repeat(-(-_LEAST_HEIGHT // len(pixels)), axis=0))
+    image = Image.fromarray(pixels.repeat(math.ceil(_LEAST_HEIGHT / len(pixels)), axis=0))
     stops = np.linspace(0, 255, len(_COLOURS))
     palette = np.stack([np.interp(range(256), stops, colour) for colour in _COLOURS.T], axis=1)
     image.putpalette(palette.astype(np.uint8).tobytes())

@@ -12,7 +12,7 @@ from soundshard.configs.recipe import is_training
 from soundshard.core.errors import UsageError, closest, quoted
 from soundshard.dataset.model import Dataset, FeatureStats, Split
 from soundshard.dataset.reading import shards
-from soundshard.dataset.reading.shapes import given_shape
+from soundshard.dataset.reading.shapes import parsed_shape
 from soundshard.dataset.records.moments import Moments
 from soundshard.dataset.records.schema import Schema, merge_keys
 
@@ -101,12 +101,12 @@ def scale_of(
             splits = _splits_for_statistics(dataset, splits)
         parts += [s.feature_stats or _measure(folder, name, s) for name, s in splits.items()]
 
-    frame = [size or 0 for size in given_shape(schema["features"])[1:]]
+    frame = [size or 0 for size in parsed_shape(schema["features"])[1:]]
     for part in parts:
         if len(part.mean) != math.prod(frame):
             raise UsageError(
                 f"normalize: frames have {len(part.mean):,} values in training, but the shape "
-                f"{given_shape(schema['features'])[1:]} here. "
+                f"{parsed_shape(schema['features'])[1:]} here. "
                 "Build all splits with the same features."
             )
     frames = [part.frames for part in parts]

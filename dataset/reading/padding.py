@@ -7,20 +7,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from soundshard.dataset.reading.numpy_parse import Values
 from soundshard.dataset.reading.options import Scale
-from soundshard.dataset.reading.shapes import given_shape
-from soundshard.dataset.reading.values import Values
+from soundshard.dataset.reading.shapes import parsed_shape
 from soundshard.dataset.records.schema import Schema
 
-# The keys whose first axis is time, and those that state their size.
+# The keys whose first axis is time. With each go the keys that state its size.
 SAMPLE_KEYS = {"audio": ("num_samples", "audio_shape"), "speech": (), "segment": ()}
 FRAME_KEYS = {"features": ("features_shape", "seq_len"), "feat": ("shape",)}
 
-_STEP = np.float32(1 / 32768)
+_INT16_SCALE = np.float32(1 / 32768)
 
 
 @dataclass(frozen=True)
 class Padder:
+    """Stacks records into a batch. It pads arrays, and scales audio and features if asked."""
+
     schema: Schema
     pad: Mapping[str, Any]  # for every key
     float_audio: bool
@@ -29,7 +31,7 @@ class Padder:
     def __call__(self, records: Sequence[Values]) -> Values:
         batch: Values = {}
         for key, field in self.schema.items():
-            values, shape = [record[key] for record in records], given_shape(field)
+            values, shape = [record[key] for record in records], parsed_shape(field)
             dtype = object if field.dtype == "string" else field.dtype
             if not shape:
                 batch[key] = values if field.dtype == "string" else np.array(values, dtype)
@@ -51,7 +53,7 @@ class Padder:
                 row[...] = self.pad[key]
             filled = row[tuple(map(slice, value.shape))]
             if key == "audio" and self.float_audio and value.dtype == np.int16:
-                np.multiply(value, _STEP, out=filled)
+                np.multiply(value, _INT16_SCALE, out=filled)
             elif key == "features" and self.scale:
                 np.divide(value - self.scale.mean, self.scale.deviation, out=filled)
             else:
@@ -60,7 +62,7 @@ class Padder:
 
 
 def crop(record: Values, seconds: float, wanted: float, share: float) -> None:
-    """Keep `wanted` of a record's `seconds`, after skipping `share` of the rest."""
+    """Cut a record of `seconds` to `wanted` seconds. `share`, from 0 to 1, says how far in."""
     for key, size_keys in (SAMPLE_KEYS | FRAME_KEYS).items():
         if key not in record or not np.ndim(record[key]):
             continue

@@ -16,10 +16,10 @@ from soundshard import storage
 from soundshard.core.errors import SoundshardError, UsageError, closest, quoted
 from soundshard.dataset.index import Index
 from soundshard.dataset.reading.batches import Batchable
-from soundshard.dataset.reading.frame import frame_of
+from soundshard.dataset.reading.dataframe import to_dataframe
+from soundshard.dataset.reading.numpy_parse import Values, parse_values
 from soundshard.dataset.reading.selection import Selection
-from soundshard.dataset.reading.stored import Places, Stored
-from soundshard.dataset.reading.values import Values, parse_values
+from soundshard.dataset.reading.stored_records import Places, StoredRecords
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -47,9 +47,9 @@ class Records(Batchable):
     """A dataset's records as dicts of NumPy values. Iterate, look one up, or take a view."""
 
     def __init__(self, folder: str, split: str | Sequence[str] | None) -> None:
-        self._set_contents(Stored(folder, split), None)
+        self._set_contents(StoredRecords(folder, split), None)
 
-    def _set_contents(self, stored: Stored, chosen: Places | None) -> None:
+    def _set_contents(self, stored: StoredRecords, chosen: Places | None) -> None:
         self.folder, self.dataset, self.splits = stored.folder, stored.dataset, stored.splits
         self._stored = stored
         self._chosen = chosen  # None for all, in stored order
@@ -105,7 +105,7 @@ class Records(Batchable):
 
     def to_pandas(self) -> "pd.DataFrame":
         """A row for each record, from the index alone. Columns that no record has are left out."""
-        return frame_of(self._read_index(None).table, self.dataset.labels)
+        return to_dataframe(self._read_index(None).table, self.dataset.labels)
 
     def position(self, key: SupportsIndex | str) -> int:
         """The position of an id, or of an index that may count from the end."""

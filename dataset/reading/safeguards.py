@@ -9,10 +9,10 @@ from soundshard.configs.recipe import is_training
 from soundshard.core.errors import UsageError, quoted
 from soundshard.dataset.model import Dataset, Split
 from soundshard.dataset.reading.media import AUDIO_KEYS
+from soundshard.dataset.reading.numpy_parse import Values
 from soundshard.dataset.reading.padding import FRAME_KEYS
 from soundshard.dataset.reading.sample_rates import sample_rates_of
 from soundshard.dataset.reading.selection import Selection
-from soundshard.dataset.reading.values import Values
 from soundshard.dataset.records.schema import Schema
 
 _TOKEN_KEYS = ("tokens", "token", "targets")

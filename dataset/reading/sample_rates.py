@@ -4,8 +4,8 @@ import numpy as np
 
 from soundshard.dataset.model import Split
 from soundshard.dataset.reading.media import samples_of
-from soundshard.dataset.reading.stored import Places, Stored
-from soundshard.dataset.reading.values import Values, parse_values
+from soundshard.dataset.reading.numpy_parse import Values, parse_values
+from soundshard.dataset.reading.stored_records import Places, StoredRecords
 
 _FETCHED_AT_ONCE = 256
 
@@ -34,7 +34,7 @@ def sample_rate_of(values: Values, split: Split, seconds: float) -> int | None:
     return round(len(samples) / seconds) if is_whole_clip else None
 
 
-def sample_rates_of(stored: Stored, split: Split, places: Places) -> list[int]:
+def sample_rates_of(stored: StoredRecords, split: Split, places: Places) -> list[int]:
     """The different rates among these records of one split. Records of arrays have none."""
     places = places[stored.seconds[places] > 0]
     if not len(places):

@@ -2,13 +2,13 @@
 
 from typing import NamedTuple
 
-from soundshard.dataset.reading.stored import Places, Stored
+from soundshard.dataset.reading.stored_records import Places, StoredRecords
 
 
 class Selection(NamedTuple):
     """Some records of one dataset. A mix has one selection for each of its sources."""
 
-    stored: Stored
+    stored: StoredRecords
     places: Places
 
     def by_split(self) -> dict[str, Places]:

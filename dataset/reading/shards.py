@@ -1,6 +1,6 @@
 """Choose splits and shards, and stream a shard as it was when its dataset was opened.
 
-A rebuild reuses the names of shards, so whoever reads one checks that it is the one meant.
+A rebuild gives new shards the old names, so every read checks that it got the expected shard.
 """
 
 import itertools
@@ -21,6 +21,8 @@ REPLACED = "was replaced by a build after the dataset was opened. Open the datas
 
 
 class ShardFile(NamedTuple):
+    """One shard of the dataset in `folder`."""
+
     folder: str
     split: Split
     shard: Shard
@@ -34,10 +36,11 @@ class ShardFile(NamedTuple):
         return self.split.compression == "none"
 
     def location(self) -> str:
-        """Where it lies at this moment, which is not its path while a build moves it there."""
+        """Where the file is now. This differs from `path` until a build has moved it there."""
         return self.shard.location(self.folder)
 
     def check_current(self) -> None:
+        """Raise if the published dataset does not list this shard any more."""
         splits = open_dataset(self.folder).splits.values()
         if not any(_is_same(shard, self.shard) for split in splits for shard in split.shards):
             raise SoundshardError(f"{self.path} {REPLACED}")
@@ -48,6 +51,7 @@ class ShardFile(NamedTuple):
         return SoundshardError(f"{self.path}{what}. {REMEDY}")
 
     def check_size(self) -> None:
+        # Twice, because a build may move the file between the two calls.
         entry = storage.stat(self.location()) or storage.stat(self.location())
         if entry is None:
             raise self.fault(" is missing")
@@ -55,7 +59,7 @@ class ShardFile(NamedTuple):
             raise self.fault(f" has {entry.size:,} bytes instead of {self.shard.bytes:,}")
 
     def read(self, offset: int, length: int) -> bytes:
-        """Bytes for the caller to check against the index."""
+        """A range of bytes. The caller must check them against the index."""
         for _ in range(2):  # it may be moved between the two calls
             try:
                 return storage.read(self.location(), offset, length)
@@ -64,12 +68,12 @@ class ShardFile(NamedTuple):
         raise self.fault(" is missing")
 
     def frames(self, crcs: Sequence[int] | None = None) -> Iterator[framing.Frame]:
-        """Every record, checked against `crcs` or else by the shard's place in dataset.json."""
+        """Every record, checked against `crcs`. Without those, dataset.json must list the shard."""
         done = 0
         for is_last_try in (False, True):
             try:
                 with storage.reader(self.location()) as file:
-                    if crcs is None:  # only now, since an open file can no longer be swapped
+                    if crcs is None:  # after opening, since an open file cannot be swapped
                         self.check_current()
                     frames = framing.read_frames(decompressed(file, self.split.compression))
                     for frame in itertools.islice(frames, done, self.shard.records):
@@ -94,8 +98,8 @@ class ShardFile(NamedTuple):
         return self.fault(f": record {number:,} is damaged")
 
 
-class Stretch(NamedTuple):
-    """Some records of one shard: of those that follow the first `skip`, the `wanted` ones."""
+class ShardPart(NamedTuple):
+    """Some records of one shard. `wanted` is a mask over the records after the first `skip`."""
 
     file: ShardFile
     skip: int
@@ -131,14 +135,14 @@ def files_of(folder: str, splits: Mapping[str, Split]) -> list[ShardFile]:
     return [ShardFile(folder, split, shard) for split in splits.values() for shard in split.shards]
 
 
-def stretches_of(files: Sequence[ShardFile], places: NDArray[np.int64]) -> list[Stretch]:
-    """The records at these ascending places in stored order."""
-    stretches, start = [], 0
+def parts_of(files: Sequence[ShardFile], places: NDArray[np.int64]) -> list[ShardPart]:
+    """Divide ascending positions in stored order among the shards that hold them."""
+    parts, start = [], 0
     for file in files:
         first, last = places.searchsorted([start, start + file.shard.records])
         if first < last:
             wanted = np.zeros(places[last - 1] + 1 - places[first], bool)
             wanted[places[first:last] - places[first]] = True
-            stretches.append(Stretch(file, int(places[first]) - start, wanted))
+            parts.append(ShardPart(file, int(places[first]) - start, wanted))
         start += file.shard.records
-    return stretches
+    return parts

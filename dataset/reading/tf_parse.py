@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from soundshard.core.errors import UsageError, quoted
 from soundshard.dataset.reading.options import Scale
-from soundshard.dataset.reading.shapes import given_shape, needs_stored_shape
+from soundshard.dataset.reading.shapes import needs_stored_shape, parsed_shape
 from soundshard.dataset.records import example
 from soundshard.dataset.records.schema import Field, Schema
 from soundshard.processing.audio.pcm import decode_flac
@@ -58,15 +58,15 @@ def _spec(field: Field) -> Any:
     dtype = _LIST_TYPES.get(field.encoding, tf.string)
     if field.encoding in _LIST_TYPES and field.shape:
         return _list_of(dtype)
-    return tf.io.FixedLenFeature([], dtype, _stand_in(field) if field.optional else None)
+    return tf.io.FixedLenFeature([], dtype, _default_value(field) if field.optional else None)
 
 
 def _list_of(dtype: tf.DType) -> Any:
     return tf.io.FixedLenSequenceFeature([], dtype, allow_missing=True)
 
 
-def _stand_in(field: Field) -> bytes | int:
-    """What a record that lacks this key is taken to hold."""
+def _default_value(field: Field) -> bytes | int:
+    """The stored value to assume for a record that lacks this key."""
     if field.encoding == "tensor":
         return b"".join(example.tensor(np.empty(0, field.dtype)).pieces)
     if field.encoding == "raw" and not field.shape:
@@ -92,11 +92,11 @@ def _flac_samples(data: bytes) -> NDArray[np.int16]:
 
 
 def _shaped(values: tf.Tensor, field: Field, stored: Tensors) -> tf.Tensor:
-    shape = given_shape(field)
+    shape = parsed_shape(field)
     if values.shape.rank is not None and tuple(values.shape) == shape:
         return values
     if not needs_stored_shape(field):
         return tf.reshape(values, [-1 if size is None else size for size in shape])
-    # Zeros follow, for a record that has neither the array nor its shape.
+    # Append zeros, which become the sizes if the record has neither the array nor its shape.
     sizes = tf.pad(stored[field.shape_key or ""], [[0, len(shape)]])
     return tf.reshape(values, [sizes[axis] if n is None else n for axis, n in enumerate(shape)])

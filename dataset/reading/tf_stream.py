@@ -13,7 +13,7 @@ import tensorflow as tf
 from soundshard import storage
 from soundshard.dataset.model import DATASET
 from soundshard.dataset.reading.options import pad_value
-from soundshard.dataset.reading.shards import REPLACED, ShardFile, Stretch
+from soundshard.dataset.reading.shards import REPLACED, ShardFile, ShardPart
 from soundshard.dataset.reading.tf_parse import Tensors
 
 _COMPRESSION_TYPES = {"none": "", "gzip": "GZIP", "zlib": "ZLIB"}
@@ -24,31 +24,31 @@ _Opener = Callable[[tf.Tensor], tf.data.Dataset]
 
 
 def serialized(
-    stretches: Sequence[Stretch], shuffle_buffer: int, seed: int | None
+    parts: Sequence[ShardPart], shuffle_buffer: int, seed: int | None
 ) -> tf.data.Dataset:
     """One epoch of unparsed records. Without a buffer they come in stored order."""
-    if not stretches:
+    if not parts:
         return tf.data.Dataset.from_tensor_slices(tf.constant([], tf.string))
-    numbers = tf.data.Dataset.range(len(stretches))
-    files = [stretch.file for stretch in stretches]
+    numbers = tf.data.Dataset.range(len(parts))
+    files = [part.file for part in parts]
     in_place = all(storage.is_local(file.path) and file.location() == file.path for file in files)
     open_shard = _open_in_graph(files) if in_place else _open_in_python(files)
-    open_stretch = _plain(_narrowed(open_shard, stretches))
+    open_part = _no_autograph(_open_only_wanted(open_shard, parts))
     if shuffle_buffer:
         records = (
-            numbers.shuffle(len(stretches), seed)
-            .interleave(open_stretch, _SHARDS_AT_ONCE, num_parallel_calls=tf.data.AUTOTUNE)
+            numbers.shuffle(len(parts), seed)
+            .interleave(open_part, _SHARDS_AT_ONCE, num_parallel_calls=tf.data.AUTOTUNE)
             .shuffle(shuffle_buffer, seed)
         )
     else:
-        records = numbers.flat_map(open_stretch)
-    total = sum(stretch.records for stretch in stretches)
+        records = numbers.flat_map(open_part)
+    total = sum(part.records for part in parts)
     return records.apply(tf.data.experimental.assert_cardinality(total))
 
 
 def _open_in_graph(files: Sequence[ShardFile]) -> _Opener:
-    """With no Python function, so that the pipeline can be saved or sent to other processes."""
-    # One for each shard: given a constant path, TensorFlow reads the file once and for all.
+    """Open shards without Python code, so that the pipeline can be saved or sent elsewhere."""
+    # The path is repeated for each shard. With one constant path, TensorFlow would read it once.
     described = tf.constant([_encoded(storage.join(file.folder, DATASET)) for file in files])
     paths = tf.constant([_encoded(file.path) for file in files])
     compressions = tf.constant([_COMPRESSION_TYPES[file.split.compression] for file in files])
@@ -63,16 +63,16 @@ def _open_in_graph(files: Sequence[ShardFile]) -> _Opener:
     def open_file(number: tf.Tensor) -> tf.data.Dataset:
         number = check_current(number)
         records = tf.data.TFRecordDataset(paths[number], compressions[number], _READ_BUFFER)
-        # The file is opened later, for its first record. Zip then has it checked once more.
-        check = tf.data.Dataset.from_tensors(number).map(_plain(check_current))
-        checked = check.flat_map(_plain(lambda _: tf.data.Dataset.from_tensors(0).repeat()))
-        return tf.data.Dataset.zip(records, checked).map(_plain(lambda record, _: record))
+        # The file is not opened until its first record is read. The zip checks it again then.
+        check = tf.data.Dataset.from_tensors(number).map(_no_autograph(check_current))
+        checked = check.flat_map(_no_autograph(lambda _: tf.data.Dataset.from_tensors(0).repeat()))
+        return tf.data.Dataset.zip(records, checked).map(_no_autograph(lambda record, _: record))
 
     return open_file
 
 
 def _entry_pattern(file: ShardFile) -> str:
-    """Matches a dataset.json that lists this very shard."""
+    """A pattern that matches a dataset.json if it lists this shard with the same hash."""
     path = re.escape(json.dumps(file.shard.path, ensure_ascii=False))
     return rf'(?s).*"path":\s*{path}[^{{}}]*"sha256":\s*"{file.shard.sha256}".*'
 
@@ -82,10 +82,12 @@ def _encoded(path: str) -> bytes:
 
 
 def _open_in_python(files: Sequence[ShardFile]) -> _Opener:
-    """TensorFlow cannot read S3, and finds its GCS endpoint and credentials in its own way."""
+    """Open shards with our own clients. TensorFlow lacks S3, and has its own settings for GCS."""
+
+    settings = storage.current()  # TensorFlow's threads do not inherit it
 
     def generate(number: int) -> Iterator[bytes]:
-        return (frame.data for frame in files[number].frames())
+        return (frame.data for frame in settings.iterate(files[number].frames()))
 
     def open_object(number: tf.Tensor) -> tf.data.Dataset:
         spec = tf.TensorSpec([], tf.string)
@@ -94,27 +96,29 @@ def _open_in_python(files: Sequence[ShardFile]) -> _Opener:
     return open_object
 
 
-def _narrowed(open_shard: _Opener, stretches: Sequence[Stretch]) -> _Opener:
-    spans = tf.constant([(each.skip, len(each.wanted)) for each in stretches], tf.int64)
+def _open_only_wanted(open_shard: _Opener, parts: Sequence[ShardPart]) -> _Opener:
+    spans = tf.constant([(each.skip, len(each.wanted)) for each in parts], tf.int64)
 
     def open_span(number: tf.Tensor) -> tf.data.Dataset:
         return open_shard(number).skip(spans[number, 0]).take(spans[number, 1])
 
-    if all(each.wanted.all() for each in stretches):
+    if all(each.wanted.all() for each in parts):
         return open_span
-    wanted = tf.constant(np.concatenate([each.wanted for each in stretches]))
-    starts = tf.constant([0, *itertools.accumulate(len(each.wanted) for each in stretches)])
+    wanted = tf.constant(np.concatenate([each.wanted for each in parts]))
+    starts = tf.constant([0, *itertools.accumulate(len(each.wanted) for each in parts)])
 
     def open_wanted(number: tf.Tensor) -> tf.data.Dataset:
         flags = tf.data.Dataset.from_tensor_slices(wanted[starts[number] : starts[number + 1]])
         flagged = tf.data.Dataset.zip(open_span(number), flags)
-        return flagged.filter(_plain(lambda _, flag: flag)).map(_plain(lambda record, _: record))
+        return flagged.filter(_no_autograph(lambda _, flag: flag)).map(
+            _no_autograph(lambda record, _: record)
+        )
 
     return open_wanted
 
 
 def mapped(records: tf.data.Dataset, function: Callable[[Any], Tensors]) -> tf.data.Dataset:
-    return records.map(_plain(function), num_parallel_calls=tf.data.AUTOTUNE)
+    return records.map(_no_autograph(function), num_parallel_calls=tf.data.AUTOTUNE)
 
 
 def batched(
@@ -125,7 +129,11 @@ def batched(
     drop_remainder: bool,
     shares: tuple[int, int, int] | None,
 ) -> tf.data.Dataset:
-    """`shares`: the records of this worker, and the fewest and most of any, to stay in step."""
+    """Padded batches.
+
+    `shares` makes all workers give equally many batches. It holds three counts of records: this
+    worker's, the smallest of any worker, and the largest.
+    """
     own_keys = set(records.element_spec)
     records = mapped(records, _with_lengths)
     specs = records.element_spec
@@ -140,14 +148,16 @@ def batched(
         return group.padded_batch(size, padding_values=values, drop_remainder=drop_remainder)
 
     if buckets:
-        bucket_of = _plain(lambda record: _bucket(record, buckets))
-        batches = records.group_by_window(bucket_of, _plain(lambda _, group: batch(group)), size)
+        bucket_of = _no_autograph(lambda record: _bucket(record, buckets))
+        batches = records.group_by_window(
+            bucket_of, _no_autograph(lambda _, group: batch(group)), size
+        )
     else:
         batches = batch(records)
     if shares is None:
         return batches
 
-    # No worker knows what lies in the others' buckets, so all go by what any share could give.
+    # A worker cannot see the others' buckets, so all use a count that any share can reach.
     own, fewest, most = shares
     groups = math.prod(len(bounds) + 1 for bounds in buckets.values())
     if drop_remainder:
@@ -163,7 +173,7 @@ def batched(
 def _split_into_steps(
     batches: tf.data.Dataset, records: int, steps: int, size: int, groups: int, lengths: list[str]
 ) -> tf.data.Dataset:
-    """Splits a batch whenever those that can still follow would be too few to make `steps`."""
+    """Give exactly `steps` batches, by splitting a batch whenever too few others can follow."""
 
     def count_pieces(left: tuple[tf.Tensor, ...], batch: Tensors) -> Any:
         count = _count(batch)
@@ -182,10 +192,10 @@ def _split_into_steps(
                 part[key] = part[key][:, : tf.reduce_max(part[length])]
             return part
 
-        return tf.data.Dataset.range(pieces).map(_plain(piece))
+        return tf.data.Dataset.range(pieces).map(_no_autograph(piece))
 
     left = tuple(tf.constant(number, tf.int64) for number in (records, steps, groups))
-    return batches.scan(left, _plain(count_pieces)).flat_map(_plain(split))
+    return batches.scan(left, _no_autograph(count_pieces)).flat_map(_no_autograph(split))
 
 
 def _count(batch: Tensors) -> tf.Tensor:
@@ -193,7 +203,7 @@ def _count(batch: Tensors) -> tf.Tensor:
 
 
 def finished(records: tf.data.Dataset, is_share: bool) -> tf.data.Dataset:
-    """A tf.distribute strategy shares out whole records, unless that has been done already."""
+    """Add prefetching. Let tf.distribute divide the records, unless `worker` has done so."""
     policies = tf.data.experimental.AutoShardPolicy
     options = tf.data.Options()
     options.experimental_distribute.auto_shard_policy = policies.OFF if is_share else policies.DATA
@@ -218,6 +228,6 @@ def _bucket(record: Tensors, buckets: Mapping[str, Sequence[int]]) -> tf.Tensor:
     return number
 
 
-def _plain(function: Callable[..., Any]) -> Any:
-    """Nothing here branches on a tensor, and AutoGraph takes a second to find that out."""
+def _no_autograph(function: Callable[..., Any]) -> Any:
+    """Skip AutoGraph. It takes a second, and nothing here branches on a tensor."""
     return tf.autograph.experimental.do_not_convert(function)

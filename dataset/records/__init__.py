@@ -1,1 +1,1 @@
-"""Records: their bytes, their layouts and the files that hold them."""
+"""The record format: how records are laid out, serialised, framed, compressed and parsed."""

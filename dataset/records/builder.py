@@ -1,4 +1,4 @@
-"""Fill a record and note its schema in the same stroke, so that the two cannot disagree."""
+"""Build a record and its schema together, so that the two cannot disagree."""
 
 import functools
 from collections.abc import Sequence
@@ -18,6 +18,8 @@ _INTEGERS = Field("int64_list", "int64", (None,))
 
 
 class RecordBuilder:
+    """One record under construction. Each method adds a key, and describes it in `schema`."""
+
     def __init__(self, record_id: str) -> None:
         self.id = record_id
         self.schema: Schema = {}
@@ -86,7 +88,7 @@ class RecordBuilder:
             self.shape(shape_key, array.shape)
 
     def size(self) -> int:
-        """Of the values alone, which is known before they are copied."""
+        """The size of the values in bytes. It is known before `serialize` copies them."""
         return self._size
 
     def serialize(self) -> bytes:
@@ -105,6 +107,6 @@ class RecordBuilder:
         self._size += feature.size
 
 
-@functools.cache  # NumPy works it out anew each time, in Python
+@functools.cache  # NumPy computes the name in Python on every call
 def _name(dtype: np.dtype[Any]) -> str:
     return dtype.name

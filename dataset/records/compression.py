@@ -1,4 +1,4 @@
-"""GZIP and ZLIB as TensorFlow means them: one stream around a whole file.
+"""Compress and decompress shards as TensorFlow does: one GZIP or ZLIB stream for a whole file.
 
 ISA-L does the work. On audio it gives the size that zlib gives, many times faster.
 """
@@ -22,7 +22,7 @@ _DENSE_BLOCK = 2**15
 _ZEROS, _PROBE_EVERY = bytes(16), 2**12
 _STORED = struct.Struct("<BHH")  # RFC 1951, 3.2.4
 
-# Written by hand so that they hold no time stamp and start as other writers' do.
+# Fixed headers: they hold no time stamp, and have the same first bytes as other writers' files.
 _HEADERS = {"zlib": b"\x78\x9c", "gzip": b"\x1f\x8b\x08\0\0\0\0\0\0\xff"}
 
 
@@ -38,15 +38,15 @@ def sniff(head: bytes) -> Compression:
 class Compressor:
     """Passes what it is given to `write`, compressed. The same input gives the same bytes.
 
-    Input that `is_dense`, as FLAC is, will not shrink but for its padding, so only blocks with a
-    run of zeros are deflated. The others are stored, which is several times faster.
+    Set `is_dense` for input that is compressed already, such as FLAC. Only its padding can shrink,
+    so only blocks with a run of zeros are deflated. The others are stored, which is much faster.
     """
 
     def __init__(
         self, write: Callable[[bytes], object], compression: Compression, is_dense: bool = False
     ) -> None:
         self._store = write
-        # What is written is inflated again, and must come to what was given.
+        # As a check, the output is decompressed again and compared with the input.
         self._inflate = isal_zlib.decompressobj(_WINDOW_BITS[compression])
         self._given, self._inflated = xxhash.xxh3_64(), xxhash.xxh3_64()
         self._gzip, self._is_dense = compression == "gzip", is_dense

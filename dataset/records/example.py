@@ -1,4 +1,4 @@
-"""Write `tf.train.Example` and its kin straight in protobuf's wire format.
+"""Write `tf.train.Example` and `SequenceExample` directly in protobuf's wire format.
 
 The protobuf library would copy each payload three times and take floats one by one. Here a
 message is a list of buffers, joined once, with its keys in the order given.
@@ -19,6 +19,8 @@ TENSOR_TYPES = {"float32": 1, "int32": 3}
 
 
 class Message(msgspec.Struct, gc=False):
+    """An encoded protobuf message, as buffers that are not joined yet, and their total size."""
+
     size: int
     pieces: list[Buffer]
 
@@ -81,18 +83,19 @@ def _map(entries: Mapping[str, Message]) -> Message:
     size = 0
     pieces: list[Buffer] = []
     for key, value in entries.items():
-        lead = _entry_lead(key, value.size)
-        pieces.append(lead)
+        header = _entry_header(key, value.size)
+        pieces.append(header)
         pieces += value.pieces
-        size += len(lead) + value.size
+        size += len(header) + value.size
     return Message(size, pieces)
 
 
 @functools.lru_cache(maxsize=4096)
-def _entry_lead(key: str, size: int) -> bytes:
+def _entry_header(key: str, size: int) -> bytes:
+    """All the bytes of a map entry that come before its value."""
     name = key.encode()
-    inner = _lead(1, len(name)) + name + _lead(2, size)
-    return _lead(1, len(inner) + size) + inner
+    inner = _header(1, len(name)) + name + _header(2, size)
+    return _header(1, len(inner) + size) + inner
 
 
 def _packed(values: Message) -> Message:
@@ -100,12 +103,13 @@ def _packed(values: Message) -> Message:
 
 
 def _nest(field: int, inner: Message) -> Message:
-    lead = _lead(field, inner.size)
-    return Message(len(lead) + inner.size, [lead, *inner.pieces])
+    header = _header(field, inner.size)
+    return Message(len(header) + inner.size, [header, *inner.pieces])
 
 
 @functools.lru_cache(maxsize=4096)
-def _lead(field: int, size: int) -> bytes:
+def _header(field: int, size: int) -> bytes:
+    """The tag and the length that start a length-delimited field."""
     return _varint(field << 3 | 2) + _varint(size)
 
 

@@ -14,16 +14,18 @@ _CRC = struct.Struct("<I")
 HEADER_BYTES = _HEADER.size
 OVERHEAD = _HEADER.size + _CRC.size
 
-# A length is only believed as far as the bytes arrive, so an absurd one allocates nothing.
+# A record is read in pieces, so that a damaged length cannot allocate a huge buffer.
 _LARGEST_READ = 2**24
 
 
 class Readable(Protocol):
+    """A stream of bytes, such as a file or a decompressor."""
+
     def read(self, size: int, /) -> bytes: ...
 
 
 class DamagedRecordError(SoundshardError):
-    """The message reads on from the file's name: "record 3 at byte 96 fails its checksum"."""
+    """A bad record. The message lacks the file's name: "record 3 at byte 96 is cut short"."""
 
 
 class DamagedStreamError(SoundshardError):
@@ -31,6 +33,8 @@ class DamagedStreamError(SoundshardError):
 
 
 class Frame(NamedTuple):
+    """One serialised record of a TFRecord file, with its position and checksum."""
+
     offset: int  # of the header, in the uncompressed stream
     data: bytes
     crc: int

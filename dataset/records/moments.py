@@ -8,10 +8,13 @@ from soundshard.dataset.records.parse import parse_example
 
 
 def wants_moments(recipe: Recipe) -> bool:
+    """Whether a build with this recipe saves statistics of its features."""
     return recipe.features is not None and recipe.output.layout == "standard"
 
 
 class Moments(msgspec.Struct):
+    """Running sums over feature frames, from which the mean and deviation follow."""
+
     frames: int = 0
     shape: tuple[int, ...] = ()  # of one frame
     sums: bytes = b""  # float64: the sums of the values, then of their squares

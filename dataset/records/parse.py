@@ -17,17 +17,21 @@ _TENSOR_DTYPES = {code: name for name, code in TENSOR_TYPES.items()}
 
 
 class NotAnExampleError(SoundshardError):
+    """The bytes are not a valid `tf.train.Example`."""
+
     def __str__(self) -> str:
         return "is not a tf.train.Example"
 
 
 class Parsed(NamedTuple):
+    """A record's raw values, by key."""
+
     features: dict[str, Value]  # a SequenceExample's context
     feature_lists: dict[str, list[Value]]
 
 
 def parse_example(data: bytes, keys: Container[str | None] | None = None) -> Parsed:
-    """With `keys`, the others are passed over."""
+    """Parse a serialised record. If `keys` is given, all other keys are skipped."""
     parsed = Parsed({}, {})
     for number, body in _fields(memoryview(data)):
         for key, value in _entries(body):

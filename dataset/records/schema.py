@@ -13,6 +13,8 @@ Shape = tuple[int | None, ...]
 
 
 class Field(msgspec.Struct, frozen=True, omit_defaults=True):
+    """How one key is stored, and the type and shape of its values."""
+
     encoding: Encoding
     dtype: str  # NumPy's name for the values once read, or "string"
     shape: Shape  # None where records differ
@@ -27,7 +29,7 @@ Schema = dict[str, Field]
 def merge(schemas: Iterable[Schema]) -> Schema:
     """The one schema that describes the records of all of these."""
     merged: Schema = {}
-    everywhere: set[str] | None = None
+    everywhere: set[str] | None = None  # the keys that every record has
     for schema in schemas:
         required = {key for key, field in schema.items() if not field.optional}
         everywhere = required if everywhere is None else everywhere & required
@@ -40,7 +42,7 @@ def merge(schemas: Iterable[Schema]) -> Schema:
 
 
 def merge_keys(schemas: Iterable[Schema], keys: Collection[str]) -> Schema:
-    """As `merge`, for these keys only, so that the others are free to disagree."""
+    """Like `merge`, but only for these keys. The other keys may differ between the schemas."""
     return merge({key: schema[key] for key in keys if key in schema} for schema in schemas)
 
 

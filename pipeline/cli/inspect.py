@@ -1,4 +1,4 @@
-"""soundshard inspect"""
+"""The command `soundshard inspect`."""
 
 import click
 
@@ -56,15 +56,14 @@ def command(
     choice = inspection.Choice(split, record_id, at, records)
     try:
         for found in inspection.inspect(storage.absolute(path), choice):
-            lines = (
-                [found]
-                if isinstance(found, str)
-                else ["", found.place, *describe.record_lines(found)]
-            )
-            if save and not isinstance(found, str):
-                inspection.save(found, storage.absolute(save), sample_rate)
-                lines += ["", f"Saved {save}"]
+            if isinstance(found, str):
+                lines = [found]
+            else:
+                lines = ["", found.place, *describe.record_lines(found)]
+                if save:
+                    inspection.save(found, storage.absolute(save), sample_rate)
+                    lines += ["", f"Saved {save}"]
             click.echo("\n".join(map(one_line, lines)))
-    except SoundshardError as error:  # its message may hold a path, and is otherwise one line
+    except SoundshardError as error:  # a path in the message may hold a line break
         error.args = (one_line(str(error)),)
         raise

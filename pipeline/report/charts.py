@@ -1,4 +1,4 @@
-"""Charts made of boxes, so that they flow with the page and need no script."""
+"""Charts made of plain HTML elements, which resize with the page and need no script."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -59,14 +59,14 @@ def histogram(title: str, series: Sequence[NDArray[Any]], is_whole: bool) -> Htm
 
 
 def _edges(low: float, high: float, is_whole: bool) -> NDArray[Any]:
-    """Round steps, in a number of bins that the axis can label in quarters."""
+    """Bin edges at round numbers. The count of bins is a multiple of four, for the axis labels."""
     low = 0 if low < high / 2 or low == high else low
     rough = max((high - low) / _MOST_BINS, 1 if is_whole else 1e-3)
     magnitude = 10.0 ** math.floor(math.log10(rough))
     step = next(magnitude * m for m in (1, 2, 5, 10) if magnitude * m >= rough)
     first = math.floor(low / step)
     bins = math.floor(round(high / step, 6)) + 1 - first
-    return np.round((first + np.arange(-(-bins // 4) * 4 + 1)) * step, 6)
+    return np.round((first + np.arange(math.ceil(bins / 4) * 4 + 1)) * step, 6)
 
 
 def _piece(series: int, side: str, fraction: float) -> Html:

@@ -25,6 +25,7 @@ _NONE_FOUND = tag("span", "none", class_="badge good")
 
 
 def checks(records: Records) -> Content:
+    """The build's warnings, and the result of each check that applies to this dataset."""
     found = [check(records) for check in (_clipped, _silent, _unknown, _ctc)]
     warnings = [tag("p", verbatim(text), class_="warning") for text in records.dataset.warnings]
     return [*warnings, *filter(None, found)]
@@ -57,9 +58,9 @@ def _clipped(records: Records) -> Html | None:
     if np.isnan(clipped).all():
         return None
     faulty = clipped >= _CLIPPED_SHARE
-    worst = _worst(records, faulty, clipped, "At full scale", lambda n: f"{clipped[n]:.1%}")
+    worst = _worst_records(records, faulty, clipped, "At full scale", lambda n: f"{clipped[n]:.1%}")
     rule = f"{_CLIPPED_SHARE:.1%} or more of the samples are at full scale"
-    return _verdict("Clipped", rule, faulty, worst)
+    return _result_box("Clipped", rule, faulty, worst)
 
 
 def _silent(records: Records) -> Html | None:
@@ -71,8 +72,8 @@ def _silent(records: Records) -> Html | None:
         return f"{20 * np.log10(peaks[position]):.0f} dBFS" if peaks[position] else "all zeros"
 
     faulty = peaks < _SILENT_PEAK
-    worst = _worst(records, faulty, -peaks, "Peak", level)
-    return _verdict("Silent", "the peak is under -60 dBFS", faulty, worst)
+    worst = _worst_records(records, faulty, -peaks, "Peak", level)
+    return _result_box("Silent", "the peak is under -60 dBFS", faulty, worst)
 
 
 def _unknown(records: Records) -> Html | None:
@@ -96,7 +97,9 @@ def _unknown(records: Records) -> Html | None:
         _more(len(times) - len(rows)),
     ]
     rule = "the text has characters that no token stands for, or that a rule deleted"
-    return _verdict("Outside the vocabulary", rule, is_faulty.to_numpy(), details if rows else None)
+    return _result_box(
+        "Outside the vocabulary", rule, is_faulty.to_numpy(), details if rows else None
+    )
 
 
 def _ctc(records: Records) -> Html | None:
@@ -120,20 +123,20 @@ def _ctc(records: Records) -> Html | None:
     basis = f"Audio counts as {_FRAMES_PER_SECOND} frames a second. " if assumed.any() else ""
     faulty = too_long[_SUBSAMPLINGS[-1]]
     severity = needed / np.maximum(frames, 1)
-    details = _worst(records, faulty, severity, "Frames needed", shortfall)
+    details = _worst_records(records, faulty, severity, "Frames needed", shortfall)
     rule = "the tokens, with a blank between repeats, outnumber the frames"
     remark = f"{basis}If a model subsamples the frames, these fail: {subsampled}."
-    return _verdict("Too long for CTC", rule, too_long[1], details, remark)
+    return _result_box("Too long for CTC", rule, too_long[1], details, remark)
 
 
 def _may_be_for_ctc(recipe: dict[str, Any]) -> bool:
-    """Symbols that start or end a transcript, and Whisper's input, are an attention decoder's."""
+    """Start or end symbols, or Whisper's features, point to an attention decoder and not CTC."""
     text, features = recipe["text"], recipe["features"] or {}
     is_for_decoder = text["start"] or text["end"] or features.get("kind") == "whisper"
     return recipe["output"]["layout"] == "ctc" or not is_for_decoder
 
 
-def _verdict(
+def _result_box(
     title: str, rule: str, faulty: NDArray[np.bool_], details: Content, remark: str = ""
 ) -> Html:
     count = int(faulty.sum())
@@ -143,7 +146,7 @@ def _verdict(
     return tag("div", heading, note(f"Counted where {rule}. {remark}"), details, class_="check")
 
 
-def _worst(
+def _worst_records(
     records: Records,
     faulty: NDArray[np.bool_],
     severity: NDArray[Any],

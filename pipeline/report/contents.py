@@ -1,5 +1,6 @@
 """The sections that say what a dataset holds."""
 
+import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -35,7 +36,7 @@ def headline(records: Records) -> Content:
         "rows rejected": f"{dataset.counts.rejected:,}",
     }
     tiles = [tag("div", tag("b", value), label) for label, value in figures.items() if value]
-    # An older dataset says it only for all splits together.
+    # An older dataset does not say for each split whether it is shuffled.
     in_order = [
         name
         for name, split in records.splits.items()
@@ -103,7 +104,7 @@ def classes(records: Records) -> Content:
         for row in order
     ]
     header = ("Class", "Id", *records.splits, "Of all records", "")
-    return [_balance(totals, is_cut), table(header, rows, range(1, len(header) - 1))]
+    return [_class_sizes_note(totals, is_cut), table(header, rows, range(1, len(header) - 1))]
 
 
 def shards(records: Records) -> Content:
@@ -125,7 +126,7 @@ def schemas(records: Records) -> Content:
     ]
 
 
-def _balance(totals: NDArray[Any], is_cut: bool) -> Html:
+def _class_sizes_note(totals: NDArray[Any], is_cut: bool) -> Html:
     used = totals[totals > 0]
     sizes = _span(f"{used.min():,}", f"{used.max():,}")
     sentences = [f"Classes: {len(totals):,}. Records in each: {sizes}."]
@@ -137,7 +138,7 @@ def _balance(totals: NDArray[Any], is_cut: bool) -> Html:
 
 
 def _shard_sizes(series: int, name: str, split: Split) -> Html:
-    shown = split.shards[:: -(-len(split.shards) // _MOST_SHARD_BARS)]
+    shown = split.shards[:: math.ceil(len(split.shards) / _MOST_SHARD_BARS)]
     heights = np.zeros((series + 1, len(shown)))
     heights[series] = [shard.bytes for shard in shown]
     tips = [f"{s.path}: {words.size(s.bytes)}, {words.count(s.records, 'record')}" for s in shown]

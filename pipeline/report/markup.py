@@ -1,4 +1,4 @@
-"""Build HTML in which every plain string is text."""
+"""Build HTML safely: every string is escaped, unless it is marked as `Html`."""
 
 import html
 from collections.abc import Iterable, Sequence
@@ -11,14 +11,14 @@ _MOST_CHARACTERS = 600
 
 
 class Html(str):
-    """Markup that `tag` has made, and so may pass on unescaped."""
+    """Markup that is safe already, and so is not escaped again."""
 
 
 Content: TypeAlias = "str | Iterable[Content] | None"
 
 
 def tag(name: str, /, *content: Content, **attributes: str) -> Html:
-    """In an attribute's name `_` stands for `-`; a last one is dropped, as in `class_`."""
+    """An element. In an attribute's name `_` means `-`, and `class_` means `class`."""
     pairs = (
         f' {key.rstrip("_").replace("_", "-")}="{_escaped(value)}"'
         for key, value in attributes.items()
@@ -43,7 +43,7 @@ def note(*content: Content) -> Html:
 
 
 def verbatim(text: str) -> Html:
-    """A user's text: shortened, and kept from turning the direction of what is around it."""
+    """A user's text, shortened. If it runs right to left, the text around it is not affected."""
     return tag("bdi", text if len(text) <= _MOST_CHARACTERS else text[:_MOST_CHARACTERS] + "…")
 
 

@@ -12,7 +12,7 @@ from soundshard.core.drops import DropError
 from soundshard.core.errors import SoundshardError
 from soundshard.core.row import Row
 from soundshard.dataset.reading import Records, media
-from soundshard.dataset.reading.shown import TEXT_KEYS, ShownRecord, shown_record
+from soundshard.dataset.reading.display import TEXT_KEYS, DisplayRecord, record_for_display
 from soundshard.pipeline.report.markup import Content, Html, note, tag, verbatim
 from soundshard.processing.audio import pcm
 from soundshard.processing.audio.decode import decode
@@ -30,7 +30,7 @@ def samples(records: Records) -> Content:
 
 
 def _choose(records: Records) -> list[int]:
-    """Evenly spaced in each split, so that a dataset in manifest order shows its range."""
+    """Evenly spaced records of each split, so that an unshuffled dataset shows some variety."""
     index = records.index.table
     chosen: list[int] = []
     for name, split in records.splits.items():
@@ -44,7 +44,7 @@ def _choose(records: Records) -> list[int]:
 
 
 def _card(records: Records, position: int) -> Html:
-    record = shown_record(records, position)
+    record = record_for_display(records, position)
     seconds, speaker = records.indexed(position, "seconds"), records.indexed(position, "speaker")
     picture = media.picture_of(record.values)
     facts = [
@@ -53,7 +53,7 @@ def _card(records: Records, position: int) -> Html:
         speaker and f"speaker {speaker}",
         picture and picture.subject,
     ]
-    texts = [*map(record.values.get, TEXT_KEYS), record.spelt]
+    texts = [*map(record.values.get, TEXT_KEYS), record.decoded_tokens]
     return tag(
         "article",
         tag("h3", verbatim(records.indexed(position, "id"))),
@@ -65,7 +65,7 @@ def _card(records: Records, position: int) -> Html:
     )
 
 
-def _player(record: ShownRecord) -> Content:
+def _player(record: DisplayRecord) -> Content:
     audio, rate = media.samples_of(record.values), record.sample_rate
     if audio is None:
         return None
@@ -75,7 +75,7 @@ def _player(record: ShownRecord) -> Content:
 
 
 def _source_player(records: Records, position: int) -> Content:
-    """For a record of features: its stretch of the file that it was made from."""
+    """For a record that has only features, play its time range of the source file."""
     path, channel, start, end = (records.indexed(position, name) for name in _PLACE)
     if start is None:
         return note("The record holds no audio to play.")

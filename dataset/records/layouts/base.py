@@ -60,12 +60,15 @@ class Content:
         return pcm.encode_flac(self.pcm16(), self.clip.sample_rate)
 
 
+# What a layout can require.
 # labels_if_any: either every record of the dataset has a label, or none has.
 Need = Literal["mono", "labels", "labels_if_any", "tokens", "features", "segment_samples"]
 
 
 @dataclass(frozen=True)
 class Layout:
+    """One way to turn a clip into records, and what the recipe must provide for it."""
+
     build: Callable[[Content], Iterator[RecordBuilder]]
     needs: frozenset[Need] = frozenset()
     stores_labels: bool = False

@@ -1,4 +1,4 @@
-"""Audio, features or both, and whatever else the row has."""
+"""The default layout: audio, features or both, with the row's labels, text and arrays."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -45,7 +45,7 @@ def _add_audio(record: RecordBuilder, content: Content) -> None:
     if recipe.audio.channels == "native" or samples.ndim > 1:
         actual, shape_key = (len(samples), samples.size // len(samples)), "audio_shape"
         record.shape(shape_key, actual)
-    shape = _declared(actual, recipe.fit)
+    shape = _schema_shape(actual, recipe.fit)
     if recipe.output.audio == "flac":
         record.flac("audio", content.flac(), shape, shape_key)
     else:
@@ -61,13 +61,13 @@ def _add_features(record: RecordBuilder, content: Content) -> None:
                 "non_finite", "The features overflow float16. Set output.features=float32."
             )
         features = features.astype(np.float16)
-    shape = _declared(features.shape, content.recipe.fit)
+    shape = _schema_shape(features.shape, content.recipe.fit)
     record.raw("features", features, shape, "features_shape")
     record.shape("features_shape", features.shape)
 
 
 def _check_type(given: str, wanted: str) -> None:
-    """An array of this name enters the features' statistics, which read it by the recipe's type."""
+    """An array named "features" must have the recipe's type, since the statistics assume that."""
     if given != wanted:
         raise reject(
             "bad_array",
@@ -76,7 +76,7 @@ def _check_type(given: str, wanted: str) -> None:
         )
 
 
-def _declared(shape: tuple[int, ...], fit: Fit) -> Shape:
+def _schema_shape(shape: tuple[int, ...], fit: Fit) -> Shape:
     """The length is part of the schema only where the recipe makes all clips equally long."""
     return (None, *shape[1:]) if "keep" in (fit.short, fit.long) else shape
 

@@ -236,6 +236,15 @@ def test_a_bucket_is_read_in_few_requests(built, bucket, monkeypatch):
     assert len(requests) <= 2 + 3  # the first batch, then each shard
 
 
+def test_other_threads_read_with_the_storage_settings_of_the_caller(built, monkeypatch):
+    out, own, seen, real = built(), storage.Storage(), set(), storage.read
+    batches = own.call(read, out, "train").batches(batch_size=2)
+    monkeypatch.setattr(storage, "read", lambda *a: seen.add(storage.current()) or real(*a))
+    with ThreadPoolExecutor(1) as threads:
+        threads.submit(batches.__getitem__, 0).result()
+    assert seen == {own}
+
+
 def test_batches_stop_at_a_replaced_dataset(built, bucket):
     batches = read(bucket.upload(built(), "data"), BOTH).batches(max_seconds=3)
     bucket.upload(built(*FLAC), "data")

@@ -77,7 +77,7 @@ def check_loaders(records):
 
 
 if __name__ == "__main__":
-    records = read(sys.argv[1])
+    records = read(sys.argv[1], list(read(sys.argv[1]).splits))
     with tempfile.TemporaryDirectory() as scratch:
         for to, check in {"parquet": check_datasets, "webdataset": check_webdataset}.items():
             soundshard(["export", sys.argv[1], "--to", to, "-o", f"{scratch}/{to}"])

@@ -4,35 +4,37 @@ from typing import NamedTuple
 
 from soundshard import storage
 from soundshard.configs.text import Text
+from soundshard.dataset.reading.numpy_parse import Values
 from soundshard.dataset.reading.records import Records
 from soundshard.dataset.reading.sample_rates import sample_rate_of
-from soundshard.dataset.reading.values import Values
 from soundshard.processing.text import characters
 
 TEXT_KEYS = ("text", "original")
 _TOKEN_KEYS = ("tokens", "token", "label")
 
 
-class ShownRecord(NamedTuple):
-    place: str
+class DisplayRecord(NamedTuple):
+    """A parsed record with its class names and sample rate, for `inspect` and the report."""
+
+    place: str  # a description of where it is stored
     values: Values
     sample_rate: int | None
     labels: tuple[str, ...] = ()
-    spelt: str | None = None  # the tokens, where no text is stored
+    decoded_tokens: str | None = None  # only where no text is stored
 
 
-def shown_record(records: Records, position: int) -> ShownRecord:
+def record_for_display(records: Records, position: int) -> DisplayRecord:
     values = records[position]
     names = {number: name for name, number in reversed(records.dataset.labels.items())}
     labels = tuple(names.get(n, str(n)) for n in records.indexed(position, "labels"))
     place = f"{records.indexed(position, 'shard')}, byte {records.indexed(position, 'offset'):,}"
     split = records.splits[records.indexed(position, "split")]
     rate = sample_rate_of(values, split, records.indexed(position, "seconds"))
-    return ShownRecord(place, values, rate, labels, _spelt(records, position, values))
+    return DisplayRecord(place, values, rate, labels, _decode_tokens(records, position, values))
 
 
-def _spelt(records: Records, position: int, values: Values) -> str | None:
-    """Characters are spelt out. Subwords would need their library, and stay numbers."""
+def _decode_tokens(records: Records, position: int, values: Values) -> str | None:
+    """The tokens as text. Subwords stay numbers, because decoding them needs their library."""
     if records.indexed(position, "tokens") is None or any(key in values for key in TEXT_KEYS):
         return None
     tokens: list[int] = next((values[key].tolist() for key in _TOKEN_KEYS if key in values), [])

@@ -5,17 +5,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from soundshard.dataset.reading.shapes import given_shape, needs_stored_shape
+from soundshard.dataset.reading.shapes import needs_stored_shape, parsed_shape
 from soundshard.dataset.records.parse import Parsed, Value, parse_example, parse_tensor
 from soundshard.dataset.records.schema import Field, Schema
 from soundshard.processing.audio.pcm import decode_flac
 
-# Arrays, NumPy scalars and str.
+# A parsed record or a batch. Its values are arrays, NumPy scalars and strings.
 Values = dict[str, Any]
 
 
 def parse_values(data: bytes, schema: Schema, copy: bool = True) -> Values:
-    """PyTorch wants arrays writable and aligned. Without `copy`, raw ones are views of `data`."""
+    """Parse the keys that `schema` lists.
+
+    Arrays are copied, because PyTorch needs them writable and aligned. With `copy=False`, raw
+    arrays are views of `data`.
+    """
     parsed = parse_example(data, {*schema, *(field.shape_key for field in schema.values())})
     return {key: _value(key, field, parsed, copy) for key, field in schema.items()}
 
@@ -25,9 +29,11 @@ def _value(key: str, field: Field, parsed: Parsed, copy: bool) -> Any:
         stored: Value = [piece for step in parsed.feature_lists.get(key, ()) for piece in step]
     else:
         stored = parsed.features.get(key, [])
-    flat, shape = _flat(field, stored, copy), given_shape(field)
+    flat, shape = _flat(field, stored, copy), parsed_shape(field)
     if not shape:
-        return flat[0] if len(flat) else "" if field.dtype == "string" else flat.dtype.type(0)
+        if len(flat):
+            return flat[0]
+        return "" if field.dtype == "string" else flat.dtype.type(0)  # the record lacks this key
     if needs_stored_shape(field):
         absent = [size or 0 for size in shape]
         return flat.reshape(np.asarray(parsed.features.get(field.shape_key or "", absent)))

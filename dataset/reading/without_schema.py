@@ -1,4 +1,4 @@
-"""Make sense of a TFRecord file that comes with no schema."""
+"""Read a TFRecord file that comes with no schema, and guess what its records hold."""
 
 import contextlib
 import io
@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 from soundshard import storage
 from soundshard.configs.recipe import Compression
 from soundshard.core.errors import SoundshardError
+from soundshard.dataset.reading.display import DisplayRecord
 from soundshard.dataset.reading.media import AUDIO_KEYS
+from soundshard.dataset.reading.numpy_parse import Values
 from soundshard.dataset.reading.sample_rates import stated_rate
-from soundshard.dataset.reading.shown import ShownRecord
-from soundshard.dataset.reading.values import Values
 from soundshard.dataset.records import framing
 from soundshard.dataset.records.compression import decompressed, sniff
 from soundshard.dataset.records.parse import NotAnExampleError, Value, parse_example, parse_tensor
@@ -50,8 +50,8 @@ def id_of(data: bytes) -> str | None:
     return str(ids[0], "utf-8", "surrogateescape") if isinstance(ids, list) else str(ids[0])
 
 
-class Guess:
-    """The likeliest reading of a record: `values`, and how each is `stored`."""
+class GuessedRecord:
+    """The most likely meaning of a record: its `values`, and how each of them is `stored`."""
 
     def __init__(self, data: bytes) -> None:
         self.values: Values = {}
@@ -68,16 +68,16 @@ class Guess:
         if not self.values:
             self.stored["record"], self.values["record"] = "not an Example", _text_or_bytes(data)
 
-    def shown(self, place: str) -> ShownRecord:
-        return ShownRecord(place, self.values, self._sample_rate or stated_rate(self.values))
+    def for_display(self, place: str) -> DisplayRecord:
+        return DisplayRecord(place, self.values, self._sample_rate or stated_rate(self.values))
 
     def _steps(self, key: str, steps: list[Value]) -> tuple[str, Any]:
         if not steps:
             return "feature list", np.empty(0)
         kinds, values = zip(*(self._feature(key, step) for step in steps), strict=True)
         forms = {(type(value), np.shape(value)) for value in values}
-        is_even = len(forms) == 1 and isinstance(values[0], np.ndarray | np.generic)
-        return f"feature list of {kinds[0]}", np.stack(values) if is_even else _objects(values)
+        can_stack = len(forms) == 1 and isinstance(values[0], np.ndarray | np.generic)
+        return f"feature list of {kinds[0]}", np.stack(values) if can_stack else _objects(values)
 
     def _feature(self, key: str, value: Value) -> tuple[str, Any]:
         if isinstance(value, np.ndarray):
@@ -115,7 +115,7 @@ class Guess:
         return samples
 
     def _shaped(self, key: str, flat: NDArray[Any]) -> NDArray[Any]:
-        """By the keys in which writers commonly put a shape or a number of frames."""
+        """Reshape an array, if a key such as `KEY_shape`, `shape` or `seq_len` gives its size."""
         shapes = [self._integers(f"{key}_shape")]
         if flat.dtype.kind == "f" and key not in AUDIO_KEYS:
             shapes += [self._integers("shape"), [*self._integers("seq_len"), -1]]
@@ -139,7 +139,7 @@ def _tensor(data: bytes) -> NDArray[Any] | None:
 
 
 def _raw_samples(data: bytes) -> NDArray[Any] | None:
-    """Pairs of 16-bit samples, taken as floats, are huge, tiny or not numbers at all."""
+    """Raw audio as float32 or int16. Read as floats, int16 gives huge, tiny or NaN values."""
     if len(data) % 2 or (isinstance(_text_or_bytes(data), str) and len(data) < 1024):
         return None
     if len(data) % 4 == 0:

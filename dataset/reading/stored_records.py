@@ -1,4 +1,7 @@
-"""The serialised records of some splits, and their rows of the index, by place in stored order."""
+"""Fetch the serialised records of some splits, and their rows of the index.
+
+A record's *place* is its position among all the records of those splits, in stored order.
+"""
 
 import dataclasses
 import itertools
@@ -20,9 +23,9 @@ from soundshard.storage.ahead import map_ahead
 
 Places = NDArray[np.integer[Any]]
 
-WINDOW = 8  # how many shards are read side by side
-# On a store, one request more costs about as much as this many bytes that nobody wants.
-_GAP = 2**18
+SHARDS_AT_ONCE = 8  # how many shards are read side by side
+# On a store, another request costs about as much as reading this many unwanted bytes.
+_LARGEST_GAP = 2**18
 _LONGEST_REQUEST = 2**24
 _REQUESTS_AT_ONCE = 16
 
@@ -35,15 +38,20 @@ class _Cursor(NamedTuple):
     frames: Iterator[framing.Frame]
 
 
-class Stored:
-    """Whatever it gives has the checksum that the index had for it when the dataset was opened."""
+class StoredRecords:
+    """The records of some splits, as they were when the dataset was opened.
+
+    Every record is checked against the checksum that the index had for it at that time.
+    """
 
     def __init__(self, folder: str, split: str | Sequence[str] | None) -> None:
         self.folder = folder
         self.are_splits_named = split is not None
+        # Kept, because a loader's threads and processes do not share the caller's settings.
+        self._storage = storage.current()
         try:
             self._open(split)
-        except SoundshardError:  # a build may have published between the two files
+        except SoundshardError:  # a build may have published while we were opening
             self._open(split)
         self._cursors: dict[int, _Cursor] = {}
 
@@ -56,7 +64,7 @@ class Stored:
         table = self.index(columns).table
         self._offsets, self.sizes, self._crcs, self.seconds = (_numbers(table[c]) for c in columns)
         del table
-        pa.default_memory_pool().release_unused()  # or it would stay with every loader process
+        pa.default_memory_pool().release_unused()  # or every loader process would inherit it
 
     def __len__(self) -> int:
         return int(self.starts[-1])
@@ -65,37 +73,39 @@ class Stored:
         return {**vars(self), "_cursors": {}}
 
     def index(self, columns: Sequence[str] | None = None) -> Index:
-        """A later index serves as well, if these shards are still in its dataset."""
-        try:
-            return self._index_in(self.dataset, columns)
-        except SoundshardError:
-            return self._index_in(open_dataset(self.folder), columns)
+        """These records' rows. After a rebuild, the new index is used if it has the same shards."""
+        with self._storage.entered():
+            try:
+                return self._index_in(self.dataset, columns)
+            except SoundshardError:
+                return self._index_in(open_dataset(self.folder), columns)
 
     def _index_in(self, dataset: Dataset, columns: Sequence[str] | None) -> Index:
-        rows, total = {}, 0
+        first_rows, total = {}, 0
         for file in shards.files_of(self.folder, dataset.splits):
-            rows[file.shard.path, file.shard.sha256] = total
+            first_rows[file.shard.path, file.shard.sha256] = total
             total += file.shard.records
         for file in self.files:
-            if (file.shard.path, file.shard.sha256) not in rows:
+            if (file.shard.path, file.shard.sha256) not in first_rows:
                 raise SoundshardError(f"{file.path} {shards.REPLACED}")
         whole = read_index(self.folder, dataset, columns)
         if len(whole.table) != total:
             path = storage.join(self.folder, INDEX)
             raise SoundshardError(f"{path} is of another dataset. {shards.REMEDY}")
         parts = [
-            whole.table.slice(rows[file.shard.path, file.shard.sha256], file.shard.records)
+            whole.table.slice(first_rows[file.shard.path, file.shard.sha256], file.shard.records)
             for file in self.files
         ]
         return dataclasses.replace(whole, table=pa.concat_tables(parts or [whole.table]))
 
     def file_numbers(self, places: Places) -> Places:
+        """For each place, the position in `files` of the shard that holds it."""
         return self.starts.searchsorted(places, "right") - 1
 
     def frames(self, number: int) -> Iterator[framing.Frame]:
         """All the records of one shard."""
         crcs = self._crcs[self.starts[number] : self.starts[number + 1]]
-        return self.files[number].frames(crcs.tolist())
+        return self._storage.iterate(self.files[number].frames(crcs.tolist()))
 
     def fetch(self, places: Places) -> dict[int, bytes]:
         """The records at these places, in as few reads as is worthwhile."""
@@ -121,7 +131,7 @@ class Stored:
         start = end = 0
         for place in places:
             offset = int(self._offsets[place])
-            if not runs or offset - end > _GAP or offset - start > _LONGEST_REQUEST:
+            if not runs or offset - end > _LARGEST_GAP or offset - start > _LONGEST_REQUEST:
                 runs.append([])
                 start = offset
             runs[-1].append(place)
@@ -130,8 +140,8 @@ class Stored:
 
     def _read(self, read: tuple[int, list[int]]) -> list[tuple[int, bytes]]:
         number, places = read
-        by = self._read_range if self.files[number].is_seekable else self._read_onwards
-        return list(zip(places, by(number, places), strict=True))
+        read_records = self._read_range if self.files[number].is_seekable else self._read_compressed
+        return list(zip(places, self._storage.call(read_records, number, places), strict=True))
 
     def _read_range(self, number: int, places: list[int]) -> list[bytes]:
         file = self.files[number]
@@ -144,9 +154,9 @@ class Stored:
                 raise file.damaged(place - int(self.starts[number]))
         return records
 
-    def _read_onwards(self, number: int, places: list[int]) -> list[bytes]:
-        """Compressed shards cannot seek. Cursors keep ascending look-ups from starting over."""
-        cursor = self._cursors.pop(number, None)  # taken, so that no other thread has it
+    def _read_compressed(self, number: int, places: list[int]) -> list[bytes]:
+        """A compressed shard cannot seek, so it stays open for the next look-up further on."""
+        cursor = self._cursors.pop(number, None)  # removed, so that no other thread uses it
         if cursor is None or cursor.process != os.getpid() or cursor.place > places[0]:
             cursor = _Cursor(os.getpid(), int(self.starts[number]), self.frames(number))
         records, reached = [], cursor.place
@@ -155,11 +165,11 @@ class Stored:
             reached = place + 1
         if reached < self.starts[number + 1]:
             self._cursors[number] = cursor._replace(place=reached)
-            for oldest in list(self._cursors)[: -2 * WINDOW]:
+            for oldest in list(self._cursors)[: -2 * SHARDS_AT_ONCE]:
                 self._cursors.pop(oldest, None)
         return records
 
 
 def _numbers(column: Any) -> NDArray[Any]:
-    """Arrow's own `to_numpy` would import pandas."""
+    """An Arrow column as a NumPy array. Arrow's own `to_numpy` would import pandas."""
     return np.concatenate([np.from_dlpack(chunk) for chunk in column.chunks] or [np.empty(0, int)])

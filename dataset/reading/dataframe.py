@@ -1,4 +1,4 @@
-"""The index as a pandas DataFrame. Arrow imports pandas, and only when a frame is made."""
+"""The index as a pandas DataFrame. pandas is imported only when one is made."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 _FIRST = ("id", "split", "seconds", "label", "text", "speaker")
-# Only a build has a use for these.
+# These columns are useful only to a build.
 _INTERNAL = (
     "offset",
     "length",
@@ -20,7 +20,8 @@ _INTERNAL = (
 )
 
 
-def frame_of(table: Any, labels: Mapping[str, int]) -> Any:
+def to_dataframe(table: Any, labels: Mapping[str, int]) -> Any:
+    """The index without its internal and empty columns, and with a column for each kept one."""
     columns = {name: table[name] for name in table.column_names if name not in _INTERNAL}
     kept = columns.pop("columns").combine_chunks()
     columns["label_names"] = names = label_names(table, labels)
@@ -30,15 +31,18 @@ def frame_of(table: Any, labels: Mapping[str, int]) -> Any:
         )
     if len(table):
         columns = {name: column for name, column in columns.items() if not _is_blank(column)}
-    for key in kept.keys.unique().to_pylist():
-        columns[f"column_{key}" if key in columns else key] = pc.map_lookup(kept, key, "first")
-    return pa.table(
-        {name: columns[name] for name in (*_FIRST, *columns) if name in columns}
-    ).to_pandas()
+    kept_keys = kept.keys.unique().to_pylist()
+    for key in kept_keys:
+        name = key
+        while name in columns or (name != key and name in kept_keys):
+            name = f"column_{name}"
+        columns[name] = pc.map_lookup(kept, key, "first")
+    ordered = {name: columns[name] for name in (*_FIRST, *columns) if name in columns}
+    return pa.table(ordered).to_pandas()
 
 
 def label_names(table: Any, labels: Mapping[str, int]) -> Any:
-    """Each record's own names; an older index has only ids, which get their first name."""
+    """Each record's label names. An older index has only ids, and each gets its first name."""
     if not table["label_names"].null_count:
         return table["label_names"]
     names = {number: name for name, number in reversed(list(labels.items()))}
