@@ -1,4 +1,4 @@
-"""Streaming a text file from any store, in any encoding, gzipped or not."""
+"""Streams the lines of a text file from any store, in any encoding, gzipped or not."""
 
 import gzip
 import os
@@ -11,6 +11,7 @@ from soundshard import storage
 from soundshard.core.errors import SoundshardError, printable
 from soundshard.core.textfile import decode_blocks
 from soundshard.core.unicode import nfc
+from soundshard.dataset.records import framing
 from soundshard.sources.corpus import SourceOptions
 
 Line = tuple[int, str]
@@ -52,9 +53,7 @@ def read_blocks(path: str) -> Iterator[bytes]:
             file.seek(0)
             stream = gzip.open(file) if is_gzipped else file  # noqa: SIM115
             block = stream.read(_BLOCK_BYTES)
-            for signature, verdict in _NOT_TEXT.items():
-                if re.match(signature, block[:4096], re.DOTALL):
-                    raise SoundshardError(f"{name} {verdict}")
+            _refuse_other_formats(block[:4096], name)
             while block:
                 yield block
                 block = stream.read(_BLOCK_BYTES)
@@ -65,13 +64,28 @@ def read_blocks(path: str) -> Iterator[bytes]:
         raise SoundshardError(f"Cannot read {printable(path)}: {cause}.") from None
 
 
+def _refuse_other_formats(start: bytes, name: str) -> None:
+    """Say what a file is if it is plainly no text and no table."""
+    if framing.is_header(start):
+        raise SoundshardError(
+            f"{name} is a TFRecord file. If soundshard wrote it, name the dataset's folder, which "
+            "holds dataset.json. Otherwise build from the audio that it was made from."
+        )
+    for signature, verdict in _NOT_TEXT.items():
+        if re.match(signature, start, re.DOTALL):
+            raise SoundshardError(f"{name} {verdict}")
+
+
 def split_lines(blocks: Iterable[str], name: str, options: SourceOptions) -> Iterator[Line]:
+    """Number the lines in blocks of text, and refuse one that is over the limit."""
     number, rest, limit = 1, "", options.limits.line_bytes
     for block in blocks:
-        *lines, rest = (text := rest + block).split("\n")
-        for index, line in enumerate([*lines, rest] if 4 * len(text) > limit else (), number):
-            if len(line.encode()) > limit:
-                raise too_long(name, index, limit)
+        text = rest + block
+        *lines, rest = text.split("\n")
+        if 4 * len(text) > limit:  # a character has at most four bytes
+            for index, line in enumerate([*lines, rest], number):
+                if len(line.encode()) > limit:
+                    raise too_long(name, index, limit)
         if "\ufeff" in text:  # files that were joined end to end keep their byte order marks
             lines = [line.removeprefix("\ufeff") for line in lines]
         yield from enumerate(lines, number)
@@ -81,6 +95,7 @@ def split_lines(blocks: Iterable[str], name: str, options: SourceOptions) -> Ite
 
 
 def key_and_rest(line: str) -> tuple[str, str]:
+    """The first word of a line, and what follows it."""
     key, *rest = line.split(maxsplit=1)
     return nfc(key), "".join(rest)
 

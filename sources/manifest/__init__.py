@@ -1,4 +1,8 @@
-"""A user's own list of clips, in whatever form it was saved. docs/manifests.md has the rules."""
+"""Reads a user's own list of clips, in whatever form it was saved. docs/manifests.md has the rules.
+
+A reader for each format (`delimited`, `jsonrows`, `parquet`) gives a `Table` of raw cells.
+`columns` and `guesses` settle which column has which role. `rows` makes a row of each record.
+"""
 
 import os
 import re
@@ -8,8 +12,8 @@ from itertools import chain
 from soundshard import storage
 from soundshard.core.errors import SoundshardError, UsageError
 from soundshard.core.row import Row
-from soundshard.core.textfile import decode_blocks
-from soundshard.sources.corpus import Corpus, SourceOptions
+from soundshard.core.textfile import Detection, decode_blocks, detect
+from soundshard.sources.corpus import SourceOptions
 from soundshard.sources.files import FileFinder
 from soundshard.sources.lines import file_name, read_blocks, split_lines
 from soundshard.sources.manifest.delimited import read_delimited
@@ -21,12 +25,16 @@ from soundshard.sources.manifest.table import RawRow, Table, as_cell
 _PARQUET = b"PAR1\x15"  # the magic, and the first byte of a page's header or of the footer
 _FLAG = re.compile(r"--column (?:'(\w+)=([^']*)'|(\w+)=(\S*?)(?=[,.]?(?:\s|$)))")
 _MAKERS_KEPT = 256
-# Rows with the same keys filled are read alike. The options are held so that their id stays theirs.
+# Rows with the same keys filled share a RowMaker. The key has the id() of the options, so the
+# options are kept alive here: otherwise another object could get the same id.
 _makers: dict[tuple[object, ...], tuple[SourceOptions, RowMaker]] = {}
 
 
-def open_manifest(path: str, options: SourceOptions) -> Corpus:
-    table = read_table(path := storage.absolute(path), options)
+def open_manifest(path: str, options: SourceOptions) -> Table:
+    """The rows of a manifest, with the roles, delimiter and encoding that were settled for it."""
+    path = storage.absolute(path)
+    table = read_table(path, options)
+    table.is_users_own = True
     table.rows = RowMaker(table, PathResolver(path, options.audio_root)).rows()
     table.ignores = () if table.delimiter else ("--delimiter",)
     return table
@@ -35,16 +43,32 @@ def open_manifest(path: str, options: SourceOptions) -> Corpus:
 def read_table(path: str, options: SourceOptions) -> Table:
     """A manifest's header and raw cells. The format is told from the content, never the name."""
     table, blocks = Table(name=file_name(path), options=options), read_blocks(path)
-    if (first := next(blocks, b"")).startswith(_PARQUET):
+    first = next(blocks, b"")
+
+    def detect_and_record(data: bytes) -> Detection:
+        detection = detect(data)
+        table.encoding = detection.candidates[0] if detection.is_confident else ""
+        return detection
+
+    if first.startswith(_PARQUET):
         from soundshard.sources.manifest.parquet import read_parquet
 
+        _refuse_nested_rows(table)
         return read_parquet(table, path)
-    text = decode_blocks(chain([first], blocks), table.name, options.encoding, table.warnings)
-    if JSON_START.match(start := without_title(table, next(text))):
+    blocks = chain([first], blocks)
+    text = decode_blocks(
+        blocks, table.name, options.encoding, table.warnings, detector=detect_and_record
+    )
+    start = without_title(table, next(text))
+    if JSON_START.match(start):
         return read_json(table, start, chain([start], text))
-    if options.columns.get("rows"):
-        raise UsageError(f"--column rows= names a key of JSON, and {table.name} is not JSON.")
+    _refuse_nested_rows(table)
     return read_delimited(table, split_lines(chain([start], text), table.name, options))
+
+
+def _refuse_nested_rows(table: Table) -> None:
+    if table.options.columns.get("rows"):
+        raise UsageError(f"--column rows= names a key of JSON, and {table.name} is not JSON.")
 
 
 def row_from(element: object, options: SourceOptions) -> Row:
@@ -56,16 +80,24 @@ def row_from(element: object, options: SourceOptions) -> Row:
     key = id(options), record.names, *(cell in (None, "") for cell in record.cells)
     if len(_makers) >= _MAKERS_KEPT:
         _makers.clear()
-    if (known := _makers.get(key)) is None:
-        root, finder = options.audio_root, FileFinder(lists_buckets=False)
-        table = Table(name="row", options=options, records=iter([record]))
-        try:
+    try:
+        if (known := _makers.get(key)) is None:
+            root, finder = options.audio_root, FileFinder(lists_buckets=False)
+            table = Table(name="row", options=options, records=iter([record]))
             maker = RowMaker(table, PathResolver(storage.join(root or "", "row"), root, finder))
-        except SoundshardError as error:
-            if not _FLAG.search(str(error)):
-                raise
-            advice = _FLAG.sub(lambda m: str({m[1] or m[3]: m[2] or m[4] or ""}), str(error))
-            where = "These go in Decode(recipe, columns={...})."
-            raise UsageError(f"{advice.replace('} {', ', ')} {where}") from None
-        known = _makers[key] = options, maker
-    return known[1].row(record)
+            known = _makers[key] = options, maker
+        return known[1].row(record)
+    except SoundshardError as error:
+        if not _FLAG.search(str(error)):
+            raise
+        raise UsageError(_with_keywords(str(error))) from None
+
+
+def _with_keywords(message: str) -> str:
+    """Reword the advice for a caller in Python, who has no --column."""
+
+    def as_dict(flag: re.Match[str]) -> str:
+        return str({flag[1] or flag[3]: flag[2] or flag[4] or ""})
+
+    advice = _FLAG.sub(as_dict, message).replace("} {", ", ")
+    return f"{advice}\nThese go in Decode(recipe, columns={{...}})."

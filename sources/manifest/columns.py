@@ -1,20 +1,22 @@
-"""Which column plays which role."""
+"""Gives columns their roles by --column and by their standard names."""
 
 import functools
 import re
-import shlex
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from soundshard.core.errors import SoundshardError, UsageError, closest, printable, quoted
+from soundshard.core.errors import SoundshardError, UsageError, closest, quoted
 from soundshard.sources.corpus import SourceOptions
+from soundshard.sources.manifest.choices import flags as flags
 from soundshard.sources.manifest.table import as_text
+from soundshard.sources.manifest.texts import printed_list
 from soundshard.sources.manifest.times import TIMES, unit_of
 
-# A role's names in groups, of which the first that the header has wins. Two columns in one group
-# are ambiguous. The order of NeMo's keys is NeMo's. Names that the cells must confirm: guesses.py.
+# The standard names of each role. `>` divides them into groups, and the first group that the header
+# has wins. Two columns of one group are ambiguous. NeMo's keys are in the order that NeMo uses.
+# guesses.py has further names, which the cells must confirm.
 _ALIASES = {
     "path": "path > audio_filename > audio_filepath > paths files file filepath audio_path "
     "audio_file wav_path wav_file wav_filename > filename filenames fname > audio wav",
@@ -29,6 +31,7 @@ _ALIASES = {
     "duration": "duration > duration_ms > length",
     "end": "end > end_time stop > end_ms end_time_ms",
     "label_id": "",
+    "text_file": "",  # a column that names the file in which the text is
     "rows": "",  # not a column: the key of a JSON row under which the real rows are listed
 }
 ROLES = tuple(_ALIASES)
@@ -46,39 +49,60 @@ def column_key(name: str) -> str:
     return "".join(filter(str.isalnum, folded)) or folded
 
 
-_GROUPS = {r: [set(map(column_key, g.split())) for g in s.split(">")] for r, s in _ALIASES.items()}
+_GROUPS = {
+    role: [set(map(column_key, group.split())) for group in aliases.split(">")]
+    for role, aliases in _ALIASES.items()
+}
 _ROLE_OF = {key: role for role, groups in _GROUPS.items() for group in groups for key in group}
+
+
+def standard_role(name: str) -> str:
+    """The role that a column has by its name alone, or an empty string."""
+    return _ROLE_OF.get(column_key(name), "")
+
+
+class AmbiguousRoleError(SoundshardError):
+    """Several columns have names of equal rank for one role."""
+
+    role: str
+    positions: list[int]
 
 
 @dataclass(slots=True)
 class Columns:
-    """Positions in one header."""
+    """The positions of the roles in one header."""
 
     roles: dict[str, int]
     templates: dict[str, list[str | Field]]  # roles whose cell is made from others
-    names: dict[str, str]  # of both kinds
-    wanted: dict[str, int | None]
-    used: set[int]  # by the roles
-    units: dict[str, str]
+    names: dict[str, str]  # the column or the template of each role
+    wanted: dict[str, int | None]  # the columns to store
+    used: set[int]  # the columns that the roles need
+    units: dict[str, str]  # of the times that are not in seconds
     text_is_a_file: bool
-    absent: list[tuple[str, str]]  # the columns that were asked for in vain, and by what
+    absent: list[tuple[str, str]]  # each column that the header lacks, and what asked for it
 
     def cells(self, values: Sequence[Any]) -> dict[str, Any]:
+        """One record's cells by role."""
         cells = {}
         for role, index in self.roles.items():  # a comprehension would cost each row a call
             cells[role] = values[index]
         for role, parts in self.templates.items():
-            found = [_inside(values, part) for part in parts]
-            cells[role] = "".join(map(as_text, found)) if found[1:] else found[0]
+            found = [_value_of(part, values) for part in parts]
+            cells[role] = "".join(map(as_text, found)) if len(found) > 1 else found[0]
         return cells
 
 
-def _inside(values: Sequence[Any], part: str | Field) -> Any:
+def _value_of(part: str | Field, values: Sequence[Any]) -> Any:
+    """One part of a template: fixed text, a cell, or a value inside a cell."""
     if isinstance(part, str):
         return part
-    cell = values[part[0]]
-    for key in part[1]:
-        cell = {str(n): item for n, item in enumerate(cell)} if isinstance(cell, list) else cell
+    index, keys = part
+    cell = values[index]
+    for key in keys:
+        if isinstance(cell, str):
+            cell = printed_list(cell.strip()) if cell.lstrip().startswith("[") else [cell]
+        if isinstance(cell, list):
+            cell = {str(number): item for number, item in enumerate(cell)}
         cell = cell.get(key) if isinstance(cell, dict) else None
     return cell.strip() if type(cell) is str else cell
 
@@ -100,49 +124,97 @@ def chosen_columns(options: SourceOptions) -> dict[str, str]:
 
 def roles_named(cells: Iterable[str], chosen: Mapping[str, str] = {}) -> set[str]:
     """The roles that a line would give if it were the header."""
-    own = {
-        column_key(spelling): role
-        for role, name in sorted(chosen.items(), key=lambda it: it[0] == "path")
-        for field in (name, *FIELD.findall(name))
-        for spelling in filter(None, (field, field.partition(".")[0]))
-    }
+    chosen_roles = {}
+    for role, name in sorted(chosen.items(), key=lambda item: item[0] == "path"):  # the path wins
+        for field in (name, *FIELD.findall(name)):
+            for spelling in filter(None, (field, field.partition(".")[0])):
+                chosen_roles[column_key(spelling)] = role
     keys = [column_key(cell) for cell in cells if len(cell) < 200]
-    return {role for key in keys if (role := own.get(key) or _ROLE_OF.get(key))}
+    return {role for key in keys if (role := chosen_roles.get(key) or _ROLE_OF.get(key))}
 
 
 def assign(header: Sequence[str], options: SourceOptions, name: str) -> Columns:
     """Refuses only what is ambiguous: a row of JSON may lack a key that others have."""
-    chosen, roles, templates = chosen_columns(options), {}, {}
+    chosen = chosen_columns(options)
+    text_file = chosen.pop("text_file", "")
+    if text_file:
+        chosen["text"] = text_file
     wanted = {column: position(column, header, name) for column in options.wanted_columns}
     absent = [(column, "output.keep_columns") for column, i in wanted.items() if i is None]
-    for role, column in ((r, c) for r, c in chosen.items() if c and r != "rows"):
-        is_name = column in header or "{" not in column
-        pieces = ["", column, ""] if is_name else FIELD.split(column)
-        fields = {piece: _field(piece, header, name) for piece in pieces[1::2]}
-        parts = [p for n, piece in enumerate(pieces) if (p := fields[piece] if n % 2 else piece)]
-        if None in fields.values():
-            absent += [(piece, f"--column {role}") for piece in fields if not fields[piece]]
-        elif is_name and isinstance(parts[0], tuple) and not parts[0][1]:
-            roles[role] = parts[0][0]
-        else:  # what follows a time is its unit
-            templates[role] = parts[:1] if role in TIMES and isinstance(parts[0], tuple) else parts
-    keys = [None if i in roles.values() else column_key(cell) for i, cell in enumerate(header)]
-    for role in (role for role in ROLES if role not in chosen):
+    roles, templates = {}, {}
+    for role, column in chosen.items():
+        if not column or role == "rows":
+            continue
+        parts, lacking = _parse_template(column, header, name)
+        first = parts[0] if parts else ""
+        if lacking:
+            absent += [(field, f"--column {role}") for field in lacking]
+        elif _is_name(column, header) and isinstance(first, tuple) and not first[1]:
+            roles[role] = first[0]
+        elif role in TIMES and isinstance(first, tuple):
+            templates[role] = parts[:1]  # what follows a time is its unit
+        else:
+            templates[role] = parts
+    open_roles = [role for role in ROLES if role not in chosen]
+    roles |= _by_standard_names(open_roles, header, set(roles.values()), name)
+
+    names = {role: header[index] for role, index in roles.items()}
+    names |= {role: chosen[role] for role in templates}
+    fields = (part for parts in templates.values() for part in parts if isinstance(part, tuple))
+    return Columns(
+        roles=roles,
+        templates=templates,
+        names=names,
+        wanted=wanted,
+        used={*roles.values(), *(index for index, _ in fields)},
+        units={role: unit for role in TIMES if (unit := unit_of(names.get(role, "")))},
+        text_is_a_file=bool(text_file) or column_key(names.get("text", "")) == "textfilepath",
+        absent=absent,
+    )
+
+
+def _is_name(column: str, header: Sequence[str]) -> bool:
+    """Whether --column gave a name, and not a template such as `audio/{id}.wav`."""
+    return column in header or "{" not in column
+
+
+def _parse_template(
+    column: str, header: Sequence[str], name: str
+) -> tuple[list[str | Field], list[str]]:
+    """The parts of a name or a template, and its fields that the header lacks."""
+    pieces = ["", column, ""] if _is_name(column, header) else FIELD.split(column)
+    parts: list[str | Field] = []
+    lacking = []
+    for number, piece in enumerate(pieces):
+        if number % 2 == 0:
+            parts += [piece] if piece else []
+        elif field := _field(piece, header, name):
+            parts.append(field)
+        elif piece not in lacking:
+            lacking.append(piece)
+    return parts, lacking
+
+
+def _by_standard_names(
+    roles: list[str], header: Sequence[str], taken: set[int], name: str
+) -> dict[str, int]:
+    keys = [None if index in taken else column_key(cell) for index, cell in enumerate(header)]
+    positions = {}
+    for role in roles:
         groups = ([i for i, key in enumerate(keys) if key in group] for group in _GROUPS[role])
         found = next(filter(None, groups), [])
-        if found[1:]:
-            raise SoundshardError(
-                f"{name}: {shown([header[i] for i in found])} could each be the {role}. Choose by "
-                f"name or number: {' or '.join(flags(**{role: i + 1}) for i in found[:3])}."
+        if len(found) > 1:
+            names = [header[index] for index in found]
+            choices = " or ".join(flags(**{role: index + 1}) for index in found[:3])
+            error = AmbiguousRoleError(
+                f"{name}: {shown(names)} could each be the {role}. "
+                f"Choose by name or number: {choices}."
             )
+            error.role, error.positions = role, found
+            raise error
         if found:
-            roles[role] = found[0]
-    names = {role: header[i] for role, i in roles.items()} | {r: chosen[r] for r in templates}
-    used = {p[0] for parts in templates.values() for p in parts if isinstance(p, tuple)}
-    used.update(roles.values())
-    units = {role: unit for role in TIMES if (unit := unit_of(names.get(role, "")))}
-    is_a_file = column_key(names.get("text", "")) == "textfilepath"
-    return Columns(roles, templates, names, wanted, used, units, is_a_file, absent)
+            positions[role] = found[0]
+    return positions
 
 
 def _field(text: str, header: Sequence[str], name: str) -> Field | None:
@@ -167,11 +239,6 @@ def position(column: str, header: Sequence[str], name: str) -> int | None:
 
 
 def shown(names: Sequence[str]) -> str:
+    """Names in quotes for a message, and not too many."""
     more = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
     return ", ".join(map(quoted, names[:_NAMES_SHOWN])) + more
-
-
-def flags(**columns: object) -> str:
-    """--column flags, ready to be pasted into a shell."""
-    pairs = (shlex.quote(f"{role}={column}") for role, column in columns.items())
-    return printable(" ".join(f"--column {pair}" for pair in pairs))

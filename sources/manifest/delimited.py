@@ -1,26 +1,36 @@
-"""CSV, TSV and their kin, and plain lists of paths: the delimiter, the header, and the rows."""
+"""Reads CSV, TSV and plain lists of paths. Finds the delimiter, the header and the rows."""
 
 import itertools
 import re
 import statistics
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from soundshard.core.errors import SoundshardError, UsageError, quoted
 from soundshard.sources.lines import Line
-from soundshard.sources.manifest import columns
+from soundshard.sources.manifest import columns, headerless
 from soundshard.sources.manifest.cells import NO_DELIMITER, CellReader, split_line
-from soundshard.sources.manifest.guesses import is_prose
 from soundshard.sources.manifest.table import RawRow, Table, first_of, names_audio
+from soundshard.sources.manifest.texts import is_prose, is_sentence
 
 _DELIMITERS = {"tab": "\t", "pipe": "|", "semicolon": ";", "comma": ","}
 _RARE_DELIMITERS = "~^:#=!$%&*+@\x01\x1f"  # only if a header says so, and every line has it
 _KINDS = {"\t": "tsv", "|": "pipe-separated", NO_DELIMITER: "path list"}
-_LINES_SEARCHED, _CHARACTERS_SEARCHED = 50, 2**16
-_SECONDS = re.compile(r"\d+[.:][\d.:]+")
+_LINES_SEARCHED = 50
+_CHARACTERS_SEARCHED = 2**16  # of each line
+_TITLE = re.compile(r"(?i)(?!sep=).*[^\W_]")  # has a letter or digit, and is not Excel's `sep=;`
+_NUMBERED_FIELD = re.compile(r"\{(\d{1,3})\}")
 
 Cells = tuple[str, ...]
-Lines = dict[int, str]
-Heading = tuple[str, int, Cells]  # the delimiter, the first line, and any names that are unwritten
+Lines = dict[int, str]  # by line number
+
+
+class Heading(NamedTuple):
+    """How a table begins."""
+
+    delimiter: str
+    line: int  # of the header, or of the first row if there is none
+    implied_names: Cells = ()  # for the columns of a table without a header
 
 
 def read_delimited(table: Table, lines: Iterator[Line]) -> Table:
@@ -29,27 +39,55 @@ def read_delimited(table: Table, lines: Iterator[Line]) -> Table:
     filled = [(n, line[:_CHARACTERS_SEARCHED]) for n, line in sample if line.strip(' \t,;|"\xa0')]
     if not (top := dict(filled[:_LINES_SEARCHED])):
         raise SoundshardError(f"{table.name} is empty.")
-    chosen, given = columns.chosen_columns(table.options), _delimiter(table.options.delimiter or "")
-    heading = _known_header(top, given, chosen)
-    if not (heading or given) and (rare := _rare_delimiters(top)):
-        heading = _known_header(top, rare, chosen)
-    delimiter, start, unwritten = heading or _by_content(top, given, table)
+    chosen = columns.chosen_columns(table.options)
+    delimiter, start, implied_names = _find_heading(table, top, chosen)
     table.kind, table.delimiter = _KINDS.get(delimiter, "csv"), delimiter
-    table.header = names = unwritten or split_line(top[start], delimiter)
-    if titles := [s for n, s in filled if n < start and re.match(r"(?i)(?!sep=).*[^\W_]", s)]:
+    table.header = names = implied_names or split_line(top[start], delimiter)
+    if titles := [line for number, line in filled if number < start and _TITLE.match(line)]:
         table.note_title(titles[0], start)
-    if "text" in unwritten:
+    if "text" in implied_names:
         remedy = "To read it otherwise, number its columns: --column path=1 --column label=2."
         table.note(f"it has no header and was read as {'|'.join(names)}. {remedy}")
+
     body = itertools.chain((line for line in sample if line[0] >= start), lines)
     texts = [line for number, line in sample if number >= start and line]
+    if delimiter == " " and implied_names and _ends_in_a_sentence(chosen, texts):
+        table.header = names = implied_names[: int(chosen["text"])]
+        rows = ((number, line.strip().split(" ", len(names) - 1)) for number, line in body)
+        table.records = _records(table, names, rows)
+        return table
     cells = [cell.strip() for line in texts for cell in line.split(delimiter, 1000)]
     reader = CellReader(body, delimiter, table.name, table.options.limits.line_bytes, len(names))
     reader.names_audio = names_audio(cells)
-    if delimiter in "\t|" and (not unwritten or "text" in names or chosen.get("text")):
-        reader.keeps_quotes = _is_written_without_quoting(texts, cells, () if unwritten else names)
-    table.records = _records(table, names, itertools.islice(reader, 0 if unwritten else 1, None))
+    has_text = not implied_names or "text" in names or chosen.get("text")
+    if delimiter in "\t|" and has_text:
+        written_header = () if implied_names else names
+        reader.keeps_quotes = _is_written_without_quoting(texts, cells, written_header)
+    table.records = _records(
+        table, names, itertools.islice(reader, 0 if implied_names else 1, None)
+    )
     return table
+
+
+def _find_heading(table: Table, lines: Lines, chosen: dict[str, str]) -> Heading:
+    given = _delimiter(table.options.delimiter or "")
+    heading = _known_header(lines, given, chosen)
+    if not (heading or given) and (rare := _rare_delimiters(lines)):
+        heading = _known_header(lines, rare, chosen)
+    return heading or _by_content(lines, given, table)
+
+
+def _last_numbered_column(chosen: dict[str, str]) -> int:
+    """The highest column that --column names by its number, or 1."""
+    names = [*chosen.values(), *_NUMBERED_FIELD.findall("".join(chosen.values()))]
+    return max([1, *(int(name) for name in names if re.fullmatch(r"\d{1,3}", name))])
+
+
+def _ends_in_a_sentence(chosen: dict[str, str], lines: Sequence[str]) -> bool:
+    """Whether lines that are divided by spaces end in a text, whose own spaces divide nothing."""
+    is_last = chosen.get("text") == str(_last_numbered_column(chosen))
+    widths = {len(split_line(line.strip(), " ")) for line in lines}
+    return is_last and len(widths) > 1
 
 
 def _delimiter(given: str) -> str:
@@ -66,7 +104,8 @@ def _rare_delimiters(lines: Lines) -> str:
 
 def _known_header(lines: Lines, given: str, chosen: dict[str, str]) -> Heading | None:
     """The line before the rows that names the most roles, a path among them."""
-    best, best_score, needed = None, (0, 0, 0), 1
+    best, needed = None, 1
+    best_score = (0, 0, 0)  # its roles, its cells and its delimiters
     is_below_cells = False  # then a line that only says "Audio" was a title
     for number, line in lines.items():
         readings = {mark: split_line(line, mark) for mark in given or _DELIMITERS.values()}
@@ -80,39 +119,67 @@ def _known_header(lines: Lines, given: str, chosen: dict[str, str]) -> Heading |
             roles = columns.roles_named(cells, chosen)
             score = len(roles), len(cells), line.count(mark)
             if "path" in roles and len(roles) >= needed and score >= best_score:
-                best_score, best = score, (mark if given or score[2] else NO_DELIMITER, number, ())
+                best = Heading(mark if given or mark in line else NO_DELIMITER, number)
+                best_score = score
     return best
 
 
 def _by_content(lines: Lines, given: str, table: Table) -> Heading:
-    """A file whose header, if it has one, names no path."""
+    """The heading of a file whose header, if it has one, names no path."""
     chosen = columns.chosen_columns(table.options)
-    fields = re.findall(r"\{(\d{1,3})\}", "".join(chosen.values()))
-    last = max([1, *(int(n) for n in (*chosen.values(), *fields) if re.fullmatch(r"\d{1,3}", n))])
+    last = _last_numbered_column(chosen)
     delimiter = given or _likeliest_delimiter(lines, may_be_a_list=last == 1)
     above, start, rows = _divided(lines, delimiter)
     first, width = rows[0], max(map(len, rows))
     if width > 1 and above and len(above[max(above)]) >= len(first):
-        return delimiter, max(above), ()
-    if fields or chosen.get("path", "").isdecimal():
+        return Heading(delimiter, max(above))
+    body = [line for number, line in lines.items() if number >= start]
+    if _NUMBERED_FIELD.search("".join(chosen.values())) or chosen.get("path", "").isdecimal():
+        if width == 1 and last > 1 and _are_divided_by_spaces(body):
+            raise table.error(headerless.divided_by_spaces(body), start)
         count = min(width, max(statistics.mode(map(len, rows)), last))
-        return delimiter, start, tuple(str(number + 1) for number in range(count))
-    if width == 1 and (names_audio(first) or not names_audio(lines[max(lines)].split())):
+        return Heading(delimiter, start, tuple(str(number + 1) for number in range(count)))
+    if width == 1:
+        if _are_divided_by_spaces(body):
+            raise table.error(headerless.divided_by_spaces(body), start)
+        if not names_audio(first) and names_audio(body[-1].split()):
+            remedy = "Name the separator with --delimiter."
+            problem = f"no comma, semicolon, tab or pipe divides {quoted(first[0])}. {remedy}"
+            raise table.error(problem, start)
         paths = (n for n, cells in above.items() if re.fullmatch(r"\S*[./\\]\w+", cells[0]))
-        return delimiter, next(paths, start), ("path",)
-    if delimiter == "|":  # file|text, or LJSpeech's id|text|normalised text, but not file|speaker
-        if width <= 2 and not all(re.fullmatch(r"[A-Za-z]*[\d_]\w*", cells[-1]) for cells in rows):
-            return delimiter, start, ("path", "text")
-        triples = (cells for cells in rows if len(cells) == 3)
-        alike = [a for a, b, c in triples if b == c or re.match(r"LJ\d{3}-\d{4}", a)]
-        if 4 * len(alike) > len(rows):
-            return delimiter, start, ("path", "raw_text", "text")
+        return Heading(delimiter, next(paths, start), ("path",))
+    if delimiter == "|":
+        return Heading(delimiter, start, _names_of_pipe_columns(rows, table, start))
     # A header has no files or times in it, nor a sentence beside a numbered name.
     has_sentence = any(map(is_prose, first[1:])) and any(map(str.isdigit, first[0]))
-    is_data = has_sentence or names_audio(first) or any(map(_SECONDS.fullmatch, first))
-    if width == 1 or delimiter == "|" or is_data:
-        raise table.error(_without_header(rows), start)
-    return delimiter, start, ()
+    if has_sentence or names_audio(first) or any(map(headerless.TIME.fullmatch, first)):
+        if delimiter == " ":
+            raise table.error(headerless.divided_by_spaces(body), start)
+        raise table.error(headerless.number_the_columns(rows), start)
+    return Heading(delimiter, start)
+
+
+def _are_divided_by_spaces(lines: Sequence[str]) -> bool:
+    """Whether every line has several words, and not merely a file name with spaces in it."""
+    words = [line.split() for line in lines]
+    is_name = (names_audio(line[-1:]) and not names_audio(line[:-1]) for line in words)
+    return all(len(line) > 1 for line in words) and not any(is_name)
+
+
+def _names_of_pipe_columns(rows: Sequence[Cells], table: Table, start: int) -> Cells:
+    """Speech corpora write `file|text`, or as LJSpeech does, `id|text|normalised text`."""
+    if max(map(len, rows)) <= 2:
+        cells = [row[-1] for row in rows if len(row) == 2]
+        phrases = [cell for cell in set(cells) if is_sentence(cell) or " " in cell]
+        are_sentences = 2 * sum(map(is_sentence, cells)) >= len(cells)
+        if are_sentences or 2 * len(phrases) > len(cells):  # classes would repeat
+            return ("path", "text")
+        raise table.error(headerless.text_or_label(rows), start)
+    triples = (row for row in rows if len(row) == 3)
+    alike = [name for name, raw, text in triples if raw == text or re.match(r"LJ\d{3}-\d{4}", name)]
+    if 4 * len(alike) > len(rows):
+        return ("path", "raw_text", "text")
+    raise table.error(headerless.number_the_columns(rows), start)
 
 
 def _divided(lines: Lines, delimiter: str) -> tuple[dict[int, Cells], int, list[Cells]]:
@@ -139,30 +206,6 @@ def _likeliest_delimiter(lines: Lines, may_be_a_list: bool) -> str:
         if 2 * len(divided) > len(rows) and not is_list:
             scores[delimiter] = sum(map(names_audio, divided)), len(divided)
     return max(scores, key=scores.__getitem__)
-
-
-def _without_header(rows: Sequence[Cells]) -> str:
-    if len(first := rows[0]) == 1:
-        remedy = "Name the separator with --delimiter."
-        return f"no comma, semicolon, tab or pipe divides {quoted(first[0])}. {remedy}"
-    others = {n: [row[n - 1] for row in rows if len(row) >= n] for n in range(1, len(first) + 1)}
-    roles = {"path": next((n for n in others if names_audio([first[n - 1]])), 1)}
-    del others[roles["path"]]
-    texts = [n for n, cells in others.items() if 2 * sum(map(_is_sentence, cells)) >= len(cells)]
-    times = [n for n, cells in others.items() if all(map(_SECONDS.fullmatch, cells))]
-    roles |= {"offset": times[0], "end": times[1]} if times[1:] else {}
-    roles |= {"text": texts[-1]} if texts else {}
-    rest = [n for n in others if n not in (*texts, *times)]
-    roles |= {"speaker" if texts else "label": rest[0]} if rest else {}
-    return (
-        f"no header says what the {len(first)} columns hold. Add one, or number them with the "
-        f"roles {', '.join(columns.ROLES[:-2])}. They look like {columns.flags(**roles)}."
-    )
-
-
-def _is_sentence(cell: str) -> bool:
-    is_unspaced_script = len(cell) > 30 and not cell.isascii()
-    return is_prose(cell) or cell.endswith((".", "?", "!", "。")) or is_unspaced_script
 
 
 def _is_written_without_quoting(lines: Sequence[str], cells: list[str], header: Cells) -> bool:

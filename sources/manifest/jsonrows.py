@@ -1,25 +1,26 @@
-"""JSON Lines, and JSON documents of any length."""
+"""Reads JSON Lines, and JSON documents of any length."""
 
+import collections
 import functools
 import itertools
 import json
 import re
-from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from soundshard.core.errors import UsageError, quoted
+from soundshard.core.errors import quoted
 from soundshard.sources.lines import Line, split_lines, too_long
-from soundshard.sources.manifest.columns import chosen_columns, roles_named
+from soundshard.sources.manifest.choices import flags
+from soundshard.sources.manifest.columns import chosen_columns, roles_named, shown
+from soundshard.sources.manifest.nested import expand_rows
 from soundshard.sources.manifest.table import (
-    SPLIT_WORDS,
     Number,
     RawRow,
     Table,
     as_text,
     names_audio,
 )
-from soundshard.sources.manifest.times import time_role
+from soundshard.sources.splits import is_subset_name
 
 _GAP = re.compile(r"(?:[\s,:]++|(?:#|//|```).*+\n)*+")  # comments and stray commas too
 JSON_START = re.compile(
@@ -37,7 +38,7 @@ _MAX_DEPTH = 8
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(entries := dict(pairs)) < len(pairs):
-        ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
+        ((key, _),) = collections.Counter(key for key, _ in pairs).most_common(1)
         raise ValueError(f"the key {quoted(key)} is given twice")
     return entries
 
@@ -52,7 +53,7 @@ _decode = json.JSONDecoder(
 
 
 def without_title(table: Table, start: str) -> str:
-    """`start`, with empty lines for a title above JSON."""
+    """The first block, with any title above JSON blanked out, so that line numbers stay."""
     title = None if JSON_START.match(start) else _TITLE.match(start)
     if not title or names_audio(re.split(r"[\s,]+", title[0])):
         return start
@@ -71,50 +72,40 @@ def read_json(table: Table, start: str, blocks: Iterator[str]) -> Table:
     elif start[0] != "[" and lines[0] != "{" and any(s[:1] + s[-1:] == "{}" for s in lines):
         table.kind = "jsonl"
         table.records = _line_records(split_lines(blocks, table.name, table.options))
+    table.sample()
+    chosen = dict(stream.chosen)
+    if chosen.get("rows") in stream.lists_of_rows - set(table.header):
+        del chosen["rows"]  # it names the list that is being read already
+    key = expand_rows(table, chosen)
+    if "rows" not in stream.chosen:
+        table.records = _then_refuse_unused_lists(table, table.records, stream.unused_lists, key)
     sample = table.sample()
-    if key := stream.chosen.get("rows", _key_of_segments(sample, stream.chosen)):
-        if key not in table.header:
-            raise UsageError(f"{table.name} has no key {quoted(key)} for --column rows.")
-        table.note(f"the rows are the {quoted(key)}. --column rows= takes whole files.")
-        table.header, table.records = (), _segments(table.records, key)
-        sample = table.sample()
     if not table.header:
         raise table.error(sample[0].problem, sample[0].line) if sample else table.error("no rows.")
     return table
 
 
+def _then_refuse_unused_lists(
+    table: Table, records: Iterator[RawRow], unused: list[str], key: str
+) -> Iterator[RawRow]:
+    """A list beside the rows may hold their labels, or more clips. `unused` grows as we read."""
+    first = next(records, None)
+    if first:
+        yield first
+        yield from records
+    if unused:
+        remedy = "Write each clip as one object with all its fields, and name its audio `path`."
+        if first:
+            remedy += f" If the records need nothing from there, pass {flags(rows=key)}."
+        else:
+            remedy += " For another key, pass --column path=NAME."
+        raise table.error(f"what {shown(unused)} lists cannot be read as rows. {remedy}")
+
+
 def _is_cut(error: Exception) -> bool:
-    """What the end of a block cuts short fails at that end, or else is a string."""
+    """Whether the error may only mean that the value goes on in the next block."""
     is_at_end = isinstance(error, json.JSONDecodeError) and error.pos > len(error.doc) - 16
     return is_at_end or str(error).startswith("Unterminated")
-
-
-def _key_of_segments(sample: list[RawRow], chosen: dict[str, str]) -> str:
-    """A recording that has no text or label of its own may list timed segments that have."""
-    for record in sample[:20]:
-        if roles_named(record.names, chosen) & {"path", "text", "label"} != {"path"}:
-            break
-        for key, cell in record.named.items():
-            first = cell[0] if type(cell) is list and cell else None
-            if type(first) is dict and "offset" in map(time_role, first):
-                return key
-    return ""
-
-
-def _segments(records: Iterator[RawRow], key: str) -> Iterator[RawRow]:
-    """Each inherits its recording's cells, but for the id and the times."""
-    for record in records:
-        inner = (outer := record.named).pop(key, None)
-        shifts = [as_text(outer[name]).strip("0.") for name in outer if time_role(name) == "offset"]
-        if type(inner) is not list or any(type(item) is not dict for item in inner) or any(shifts):
-            problem = f"{quoted(key)} should list objects, with times from the start of the file."
-            yield RawRow(record.line, (), (), record.problem or problem)
-            continue
-        outer = {n: c for n, c in outer.items() if not time_role(n) and roles_named([n]) != {"id"}}
-        for item in inner:
-            # Whisper and its like number the segments of each recording from 0.
-            cells = outer | {n: c for n, c in item.items() if n != "id" or type(c) is not Number}
-            yield RawRow(record.line, tuple(cells), list(cells.values()))
 
 
 def _line_records(lines: Iterator[Line]) -> Iterator[RawRow]:
@@ -157,7 +148,11 @@ class _Stream:
 
     def __init__(self, table: Table, blocks: Iterator[str]) -> None:
         self._table, self._blocks = table, itertools.chain(blocks, "\n")
-        self.chosen, self._limit = chosen_columns(table.options), table.options.limits.line_bytes
+        self._limit = table.options.limits.line_bytes
+        self.chosen = chosen_columns(table.options)
+        # The keys of the lists in an object that wraps the rows.
+        self.lists_of_rows: set[str] = set()
+        self.unused_lists: list[str] = []
         self._text, self._position, self._line = "", 0, 1
 
     def values(self) -> Iterator[RawRow]:
@@ -175,6 +170,9 @@ class _Stream:
         is_alone = _GAP.fullmatch(text[end:] + "\n")
         if type(value) is not dict or not is_alone or names_audio(value.values()):
             return False
+        own_keys = (key for key, cell in value.items() if isinstance(cell, str))
+        if roles_named(own_keys) & {"text", "label", "speaker"}:  # the rows inside would lose these
+            return False
         objects = [cell.values() for cell in value.values() if type(cell) is dict]
         if len(objects) == len(value):  # but {"audio": {"path": …}} is one row
             return not self._is_row(value)
@@ -183,22 +181,25 @@ class _Stream:
 
     def rows_within(self, split: str, depth: int) -> Iterator[RawRow]:
         """The rows in the object that begins here. A key such as "train" gives their split."""
-        has_rows, doubtful = False, []
+        has_rows = False
+        pending = []  # objects that count as rows only if some other one names audio
         for key in self._members("}"):
-            named = key if re.fullmatch(f"({SPLIT_WORDS})([-_].+)?", key, re.I) else split
+            named = key if is_subset_name(key) else split
             if len(self._text) - self._position < 2**16:
                 self._read_more()
             if re.match(r"\[\s*+\{", self._text[self._position : self._position + 256]):
                 yield from self._listed(key, named)
             elif self._peek() != "{":
-                self._value()
+                value = self._value()[1]
+                if type(value) is list and names_audio(value):
+                    self.unused_lists.append(key)
             elif has_rows or depth == _MAX_DEPTH or names_audio([key]) or not self._holds_rows():
                 line, value, source = self._value()
                 role = "path" if names_audio([key]) and not self._is_row(value) else "id"
-                doubtful.append(_record(line, value, source, split=split, **{role: key}))
+                pending.append(_record(line, value, source, split=split, **{role: key}))
                 if has_rows := has_rows or role == "path" or self._is_row(value):
-                    yield from doubtful
-                    doubtful.clear()
+                    yield from pending
+                    pending.clear()
             else:
                 yield from self.rows_within(named, depth + 1)
         if depth == 0 and self._peek():
@@ -217,14 +218,16 @@ class _Stream:
 
     def _listed(self, key: str, split: str) -> Iterator[RawRow]:
         values = (self._value() for _ in self._members("]"))
-        if self._is_row((first := next(values))[1]):
+        first = next(values)
+        if self._is_row(first[1]):
+            self.lists_of_rows.add(key)
             yield from (_record(*value, split=split) for value in itertools.chain([first], values))
         else:
-            count = 1 + sum(1 for _ in values)
-            self._table.warn(f"{quoted(key)} names no audio, and is not used (entries: {count:,}).")
+            collections.deque(values, maxlen=0)
+            self.unused_lists.append(key)
 
     def _members(self, closing: str) -> Iterator[str]:
-        """Stops before each value of the array or object that begins here, and gives its key."""
+        """Yields before each value of the array or object that begins here, with its key."""
         self._peek()
         self._position += 1
         while (character := self._peek()) != closing:

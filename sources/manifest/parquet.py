@@ -1,4 +1,4 @@
-"""Parquet manifests, a batch at a time and without the heavy columns that have no role."""
+"""Reads Parquet manifests a batch at a time, and skips the large columns that have no role."""
 
 import contextlib
 import tempfile
@@ -10,26 +10,36 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from soundshard import storage
-from soundshard.core.errors import SoundshardError, printable
+from soundshard.core.errors import SoundshardError, printable, quoted
 from soundshard.sources.lines import file_name, read_blocks, too_long
-from soundshard.sources.manifest.columns import assign
+from soundshard.sources.manifest.columns import AmbiguousRoleError, assign
 from soundshard.sources.manifest.guesses import may_matter
 from soundshard.sources.manifest.table import RawRow, Table
 
 _BATCH_ROWS = 4096
-_ROWS_WEIGHED, _LIGHT_BYTES = 16, 2**15
+_ROWS_MEASURED = 16
+_SMALL_COLUMN_BYTES = 2**15  # in those rows
 
 
 def read_parquet(table: Table, path: str) -> Table:
     with open_parquet(path) as file:
         table.kind, table.header = "parquet", tuple(file.schema_arrow.names)
-        wanted = _wanted_columns(table, file.schema_arrow)
+        wanted = _wanted_columns(table, file)
         table.records = _records(table, path, wanted, _spare_columns(file, wanted))
     return table
 
 
-def _wanted_columns(table: Table, schema: Any) -> dict[str, str]:
-    columns, wanted = assign(table.header, table.options, table.name), {}
+def _wanted_columns(table: Table, file: Any) -> dict[str, str]:
+    """The columns that have a role or may have one, and the part of each that must be read."""
+    schema, wanted = file.schema_arrow, {}
+    try:
+        columns = assign(table.header, table.options, table.name)
+    except AmbiguousRoleError:
+        if len(set(table.header)) < len(table.header):
+            raise
+        return {}  # it is raised again once there are sample cells to show
+    if "path" in columns.roles:
+        _check_embedded_audio(table, file, schema.field(columns.roles["path"]))
     for index, field in enumerate(schema):
         is_likely = _is_plain(field.type) and may_matter(field.name)
         if is_likely or index in (*columns.used, *columns.wanted.values()):
@@ -39,23 +49,60 @@ def _wanted_columns(table: Table, schema: Any) -> dict[str, str]:
     return wanted
 
 
+def _check_embedded_audio(table: Table, file: Any, field: Any) -> None:
+    """Say what a column holds if that is the audio itself, in a form that is not read."""
+    children = {child.name for child in field.type} if pa.types.is_struct(field.type) else set()
+    remedy = (
+        "Write the audio to files and list their paths, or save the table with the `datasets` "
+        "library, as an Audio column of encoded files."
+    )
+    if "array" in children or {"array", "sampling_rate"} <= set(table.header):
+        form = "decoded samples (array and sampling_rate)"
+    elif children == {"bytes"} or _holds_binary_files(file, field):
+        form = "the bytes of audio files"
+    else:
+        return
+    table.embedded_audio = f"{quoted(field.name)} names no files. The table has {form}. {remedy}"
+    if "path" not in children and not _is_plain(field.type):
+        raise table.error(table.embedded_audio)
+
+
+def _holds_binary_files(file: Any, field: Any) -> bool:
+    """Some writers store text as binary too, but a path has no NUL byte."""
+    if field.type not in (pa.binary(), pa.large_binary()):
+        return False
+    for batch in file.iter_batches(1, columns=[field.name], use_threads=False):
+        return b"\0" in (batch[0][0].as_py() or b"")
+    return False
+
+
 def _is_plain(kind: Any) -> bool:
+    """Whether a column holds numbers or text."""
     kind = kind.value_type if pa.types.is_dictionary(kind) else kind
     is_number = pa.types.is_integer(kind) or pa.types.is_floating(kind)
     return bool(is_number or pa.types.is_duration(kind) or kind in (pa.string(), pa.large_string()))
 
 
+def _is_list_of_text(kind: Any) -> bool:
+    is_list = pa.types.is_list(kind) or pa.types.is_large_list(kind)
+    return bool(is_list and kind.value_type in (pa.string(), pa.large_string()))
+
+
 def _spare_columns(file: Any, wanted: dict[str, str]) -> list[str]:
     """Other numbers and short texts. Under any name, one may be a time, a split or the text."""
     counts = Counter(name for name in file.schema_arrow.names if name not in wanted)
-    plain = [f.name for f in file.schema_arrow if _is_plain(f.type) and counts[f.name] == 1]
-    for first in file.iter_batches(_ROWS_WEIGHED, columns=plain, use_threads=False):
-        return [name for name in plain if first[name].nbytes <= _LIGHT_BYTES]
+    fields = (field for field in file.schema_arrow if counts[field.name] == 1)
+    plain = [
+        field.name for field in fields if _is_plain(field.type) or _is_list_of_text(field.type)
+    ]
+    for first in file.iter_batches(_ROWS_MEASURED, columns=plain, use_threads=False):
+        return [name for name in plain if first[name].nbytes <= _SMALL_COLUMN_BYTES]
     return []
 
 
 @contextlib.contextmanager
 def open_parquet(path: str) -> Iterator[Any]:
+    """A ParquetFile on any store. Errors inside the block are reported as faults of the file."""
     try:
         with contextlib.ExitStack() as stack:
             stream: IO[bytes] = stack.enter_context(storage.reader(path))

@@ -1,52 +1,82 @@
-"""From a table's records to rows."""
+"""Makes rows from a table's records, once the roles of its columns are settled."""
 
 import functools
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
-from soundshard.core.drops import DropError, reject, rejected
+from soundshard.core.drops import DropError, filter_out, reject, rejected
 from soundshard.core.errors import SoundshardError, quoted
 from soundshard.core.row import Row
-from soundshard.core.unicode import nfc
 from soundshard.sources.files import reject_invalid_name
-from soundshard.sources.lines import read_lines
-from soundshard.sources.manifest.columns import Columns, assign, column_key, shown
-from soundshard.sources.manifest.guesses import Guesses, claims
+from soundshard.sources.manifest.choices import Choice, flags, offer, some_cells
+from soundshard.sources.manifest.columns import Columns, assign, column_key
+from soundshard.sources.manifest.guesses import Guesses
+from soundshard.sources.manifest.label_cells import LabelReader
+from soundshard.sources.manifest.lengths import DurationCheck, audio_header
+from soundshard.sources.manifest.nested import EMPTY_LIST
 from soundshard.sources.manifest.paths import PathResolver, clean_path
-from soundshard.sources.manifest.table import Number, RawRow, Table, as_text, label_name
+from soundshard.sources.manifest.sample import Sample
+from soundshard.sources.manifest.table import RawRow, Table, as_text, cell_name, cell_text
+from soundshard.sources.manifest.texts import TextFiles, is_pointer, without_list
 from soundshard.sources.manifest.times import TIMES, TimeReader, seconds_in
-from soundshard.storage import Entry, StorageError
+from soundshard.storage import Entry
 
 _CHANNEL = re.compile(r"(\d{1,4})(?:[.,]0+)?", re.ASCII)
-_LABEL_ID = re.compile(r"\d{1,6}", re.ASCII)
-_ITEM = r"""'([^'\\]*+)'|"([^"\\]*+)\""""
-_PRINTED_LIST = re.compile(rf"\[\s*+(?:(?:{_ITEM})[\s,]*+)*\]")
+
+
+class _Layout(NamedTuple):
+    """Where the cells are under one header. In JSON, each row may have a header of its own."""
+
+    columns: Columns
+    duration_to_check: int | None
+    unseen: dict[int, str]  # columns that were empty in the first rows, and the role they may have
 
 
 class RowMaker:
+    """Settles how a table is read from its first rows, and then gives a row for each record."""
+
     def __init__(self, table: Table, paths: PathResolver) -> None:
-        self._table, self._paths = table, paths
-        self._label_names = {number: label for label, number in table.label_ids.items()}
-        self._columns_of = functools.lru_cache(maxsize=1024)(self._assign)
-        self._labels_of = functools.lru_cache(maxsize=4096)(self._labels)
-        self._latest: tuple[Any, str, Entry | None] = object(), "", None
-        guesses = Guesses(table, sample := table.sample())
-        self._options, self._cuts = table.options.with_columns(guesses.settings), guesses.cuts
-        self._is_nemo = column_key(guesses.taken["path"]) in ("audiofilepath", "audiofilename")
-        cells = list(filter(None, map(self._sampled, sample)))
-        self._times = TimeReader((row[role] for row in cells for role in TIMES), table.delimiter)
-        paths.settle([row["path"] for row in cells])
-        guesses.check_lengths(map(self.row, sample))
+        self._table = table
+        self._paths = paths
+        self._layout_of = functools.lru_cache(maxsize=1024)(self._layout)
+        self._latest_file: tuple[Any, str, Entry | None] = object(), "", None
+
+        records = table.sample()
+        self._guesses = guesses = Guesses(table, Sample(table.header, records))
+        roles = guesses.roles
+        self._options = table.options.with_columns(roles.settings)
+        self._cuts = guesses.cuts
+        self._is_nemo = column_key(roles.taken["path"]) in ("audiofilepath", "audiofilename")
+        duration_check = guesses.ranges.duration_check()
+        self._duration_column = duration_check.column if duration_check else None
+        needed = {*roles.kept, *filter(guesses.could_fill_a_role, roles.unused)}
+        table.unused = frozenset(roles.unused) - needed - {self._duration_column}
+
+        sample = list(filter(None, map(self._sampled, records)))
+        time_cells = (cell_text(cells.get(role)) for cells in sample for role in TIMES)
+        self._times = TimeReader(time_cells, table.delimiter)
+        self._labels = LabelReader(table, roles.taken, [cells.get("label") for cells in sample])
+        paths.settle([cells["path"] for cells in sample])
+        self._refuse_embedded_audio([cells["path"] for cells in sample])
+        text_files = [cell_text(cells.get("text_file")) for cells in sample]
+        self._text_files = TextFiles(table, paths, text_files)
+        self._refuse_pointers([cells.get("text") for cells in sample])
+
+        # A column that may be the start of the durations is shown before the durations alone are.
+        self._duration_check: DurationCheck | None = None
+        guesses.ranges.check_against_files(map(self.row, records))
+        self._duration_check = duration_check
 
     def rows(self) -> Iterator[Row]:
-        if early := self._paths.note():
-            self._table.note(early)
+        if early_note := self._paths.note():
+            self._table.note(early_note)
         yield from map(self.row, self._table.records)
-        if not early and (note := self._paths.note()):
+        if not early_note and (note := self._paths.note()):
             self._table.note(note)
 
     def row(self, record: RawRow) -> Row:
+        """A faulty record gives a dropped row. One that puts the reading in doubt raises."""
         origin = f"{self._table.name}:{record.line}"
         row = Row(origin, "", origin)
         try:
@@ -57,118 +87,168 @@ class RowMaker:
             row.drop = rejected("bad_row", "The row is nested too deeply.")
         return row if row.path.isascii() else reject_invalid_name(row)
 
-    def _assign(self, names: tuple[str, ...]) -> Columns:
+    def _layout(self, names: tuple[str, ...]) -> _Layout:
         try:
-            return assign(names, self._options, "This row")
+            columns = assign(names, self._options, "This row")
         except SoundshardError as error:
             raise reject("bad_row", str(error)) from None
+        duration = names.index(self._duration_column) if self._duration_column in names else None
+        unseen = {
+            index: role
+            for index, name in enumerate(names)
+            if index not in columns.used and (role := self._guesses.could_fill_a_role(name))
+            if role not in columns.names
+        }
+        return _Layout(columns, duration, unseen)
 
-    def _sampled(self, record: RawRow) -> dict[str, str]:
+    def _sampled(self, record: RawRow) -> dict[str, Any]:
+        """A record's cells by role, with a clean path. Empty if it has no usable path."""
         try:
-            cells = self._columns_of(record.names).cells(record.cells)
-            times = {role: _text(cells.get(role)) for role in TIMES}
-            return times | {"path": _path(cells.get("path"))}
+            columns = self._layout_of(record.names).columns
+            cells = columns.cells(record.cells)
+            if columns.text_is_a_file:
+                cells["text_file"] = cells.pop("text", None)
+            return cells | {"path": _path(cells.get("path"))}
         except (DropError, RecursionError):
             return {}
 
     def _fill(self, row: Row, record: RawRow) -> None:
         """Fields are set as they are read, so that a faulty row is still known by the others."""
-        columns, values = self._columns_of(record.names), record.cells
+        columns, duration_to_check, unseen = self._layout_of(record.names)
+        values = record.cells
         cells = columns.cells(values)
         if record.problem:
-            if path := self._sampled(record).get("path", ""):
-                row.path = self._paths.absolute(path)
-            raise reject("bad_row", record.problem)
-        latest, path, entry = self._latest
-        if (cell := cells.get("path")) != latest:  # the rows of one recording mostly come in turn
-            entry = self._paths.find(path := _path(cell), cell if type(cell) is str else "")
-            self._latest = cell, path, entry
+            raise self._drop(row, record, cells)
+        if unseen:
+            self._refuse_unseen(record, unseen)
+        latest_cell, path, entry = self._latest_file
+        if (cell := cells.get("path")) != latest_cell:  # the rows of one recording come in turn
+            path = _path(cell)
+            entry = self._paths.find(path, cell if type(cell) is str else "")
+            self._latest_file = cell, path, entry
         self._paths.attach(row, path, entry)
         if "split" in cells:
-            row.split = _text(cells["split"])
-        if given_id := "id" in cells and _text(cells["id"]):
+            row.split = cell_text(cells["split"])
+        if given_id := "id" in cells and cell_text(cells["id"]):
             row.id = given_id
-        if "channel" in cells and (channel := _text(cells["channel"])):
-            if not (number := _CHANNEL.fullmatch(channel)):
-                remedy = "If the column means something else, ignore it with --column channel=."
-                raise reject("bad_row", f"{quoted(channel)} is no channel from 0 on. {remedy}")
-            row.channel = int(number[1])
+        if "channel" in cells:
+            row.channel = _channel(cell_text(cells["channel"]))
         if self._cuts or "offset" in cells or "end" in cells:
-            offset, duration, end = map(_text, map(cells.get, TIMES))
-            duration = "" if self._is_nemo and not duration.strip("0.") else duration  # to the end
+            offset, duration, end = map(cell_text, map(cells.get, TIMES))
+            if self._is_nemo and not duration.strip("0."):
+                duration = ""  # NeMo's way to say "to the end"
             has_units = columns.units and (offset or duration or end)
             scales = _scales(row, columns.units) if has_units else {}
             row.offset, row.duration = self._times.span((offset, duration, end), scales)
+        elif duration_to_check is not None and self._duration_check:
+            self._duration_check.check(row, values[duration_to_check], record.line)
         if not given_id:
             row.id = default_id(self._paths.relative(path), row.channel, row.offset)
         if "label" in cells:
-            label = cells["label"]
-            row.labels = (self._labels_of if type(label) is str else self._labels)(label)
+            row.labels = self._labels.read(cells["label"])
         if "label_id" in cells:
-            self._number_labels(row, _name(cells["label_id"]))
+            self._labels.number(row, cell_name(cells["label_id"]))
         if "speaker" in cells:
-            row.speaker = _name(cells["speaker"]) or None
-        if "text" in cells and (text := _text(cells["text"])):
-            row.text = (self._read_text(text) or None) if columns.text_is_a_file else text
+            speaker = cells["speaker"]
+            if type(speaker) is list:
+                speaker = without_list(speaker)
+            row.speaker = cell_name(speaker) or None
+        if "text" in cells and (text := cell_text(cells["text"])):
+            if text[0] in "[{":
+                text = self._one_text(cells["text"], columns.names["text"], record.line)
+            if columns.text_is_a_file and text:
+                text = cell_text(self._text_files.read(text))
+            row.text = text or None
         if columns.wanted:
             wanted = columns.wanted.items()
-            row.columns = {name: "" if i is None else _text(values[i]) for name, i in wanted}
+            row.columns = {name: "" if i is None else cell_text(values[i]) for name, i in wanted}
 
-    def _labels(self, cell: Any) -> tuple[str, ...]:
-        if not isinstance(cell, list | dict):
-            if not _PRINTED_LIST.fullmatch(text := _name(cell)):  # as pandas saves a list
-                return self._options.split_labels(text) if text else ()
-            cell = [single or double for single, double in re.findall(_ITEM, text)]
-        if isinstance(cell, dict) or any(isinstance(item, list | dict) for item in cell):
-            raise reject("bad_row", 'Labels should be text or a list of text, such as ["a", "b"].')
-        return tuple(filter(None, map(label_name, map(_name, cell))))
+    def _drop(self, row: Row, record: RawRow, cells: dict[str, Any]) -> DropError:
+        """The verdict on a record that has a problem. The row gets what is known of it."""
+        if path := self._sampled(record).get("path", ""):
+            row.path = self._paths.absolute(path)
+        if record.problem != EMPTY_LIST:
+            return reject("bad_row", record.problem)
+        row.id = self._paths.relative(path) if path else row.id
+        row.split = cell_text(cells.get("split"))
+        return filter_out("no_segments", EMPTY_LIST)
 
-    def _number_labels(self, row: Row, cell: str) -> None:
-        numbers = re.findall(r"[^\s,;\[\]]+", cell)
-        row.labels = row.labels or tuple(numbers)
-        fits = len(numbers) == len(row.labels) and all(map(_LABEL_ID.fullmatch, numbers))
-        for label, number in zip(row.labels, map(int, numbers), strict=True) if fits else ():
-            fits &= self._table.label_ids.setdefault(label, number) == number
-            fits &= self._label_names.setdefault(number, label) == label
-        if not fits:
-            remedy = "Give each label its own, or ignore the ids with --column label_id=."
-            raise reject("bad_row", f"{quoted(cell)} is no id for {shown(row.labels)}. {remedy}")
+    def _one_text(self, cell: Any, column: str, line: int) -> str:
+        """The text in a list of one. Which of several texts is meant, only the user can say."""
+        value = without_list(cell)
+        if not isinstance(value, list | dict):
+            return cell_text(value)
+        if value is not cell and isinstance(cell, list):
+            column += ".0"
+        items = value.items() if isinstance(value, dict) else enumerate(value)
+        choices = [
+            Choice(flags(text=f"{column}.{key}"), some_cells([as_text(item)]))
+            for key, item in items
+        ]
+        if not choices:
+            return ""
+        problem = (
+            f"{quoted(column)} holds several values, and a record has one text. If they are the "
+            "words or sentences of one text, join them in the file. Otherwise choose:"
+        )
+        none = Choice(flags(text=""), "for no text")
+        raise self._table.error(offer(problem, choices, none), line)
 
-    def _read_text(self, cell: str) -> str:
-        entry = self._paths.find(clean_path(cell))
-        if entry is None or entry.size > self._options.limits.line_bytes:
-            cause = "is over limits.line_bytes" if entry else "does not exist"
-            raise reject("bad_row", f"The text file {quoted(cell)} {cause}.")
+    def _refuse_unseen(self, record: RawRow, unseen: dict[int, str]) -> None:
+        for index, role in unseen.items():
+            if cell := cell_text(record.cells[index]):
+                name = record.names[index]
+                problem = f"{quoted(name)} is empty in the first rows, and may be the {role}."
+                use = Choice(flags(**{role: name}), some_cells([cell]))
+                leave = Choice(flags(**{role: ""}), "to leave it out")
+                raise self._table.error(offer(f"{problem} Choose:", [use], leave), record.line)
+
+    def _refuse_pointers(self, cells: list[Any]) -> None:
+        """Stop if the texts are only the names of text files."""
+        texts = list(filter(None, map(cell_text, cells)))
+        pointers = list(filter(is_pointer, texts))
+        if 2 * len(pointers) > len(texts) or any(map(self._is_a_file, pointers)):
+            column = self._guesses.roles.taken["text"]
+            read = Choice(flags(text_file=column), f"to read {some_cells(pointers)}")
+            none = Choice(flags(text=""), "for no text")
+            problem = f"{quoted(column)} holds the names of text files, and not their text."
+            raise self._table.error(offer(f"{problem} Choose:", [read], none))
+
+    def _is_a_file(self, cell: str) -> bool:
         try:
-            return _text(" ".join(line for _, line in read_lines(entry.path, self._options)))
-        except StorageError:
-            raise
-        except SoundshardError as error:
-            raise reject("bad_row", str(error)) from None
+            return self._paths.find(clean_path(cell)) is not None
+        except DropError:
+            return False
+
+    def _refuse_embedded_audio(self, paths: list[str]) -> None:
+        if self._table.embedded_audio and not any(map(self._paths.find, paths)):
+            raise self._table.error(self._table.embedded_audio)
 
 
 def default_id(path: str, channel: int | None, offset: float | None) -> str:
+    """The id of a row that gives none, such as `calls/a.wav#1@12.5`."""
     path = path if channel is None else f"{path}#{channel}"
     return path if offset is None else f"{path}@{repr(offset).removesuffix('.0')}"
+
+
+def _channel(cell: str) -> int | None:
+    if not cell:
+        return None
+    if not (number := _CHANNEL.fullmatch(cell)):
+        remedy = "If the column means something else, ignore it with --column channel=."
+        raise reject("bad_row", f"{quoted(cell)} is no channel from 0 on. {remedy}")
+    return int(number[1])
 
 
 def _scales(row: Row, units: dict[str, str]) -> dict[str, float]:
     """The seconds in the unit of each time."""
     rate = 1
-    if {"samples", "frames"}.intersection(units.values()) and not (rate := claims(row)[0]):
+    if {"samples", "frames"}.intersection(units.values()):
+        rate = audio_header(row).sample_rate
+    if not rate:
         message = "Its times are in samples, and its sample rate cannot be read."
         raise DropError(row.drop or rejected("undecodable", message))
     return {role: seconds_in(unit, rate) for role, unit in units.items()}
-
-
-def _text(cell: Any) -> str:
-    text = (cell if isinstance(cell, str) else "" if cell is None else as_text(cell)).strip()
-    return text if text.isascii() else nfc(text)
-
-
-def _name(cell: Any) -> str:
-    """pandas writes the number 7 as 7.0 once its column has a gap."""
-    return cell.removesuffix(".0") if type(cell) is Number else _text(cell)
 
 
 def _path(cell: Any) -> str:

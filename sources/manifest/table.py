@@ -1,4 +1,4 @@
-"""What every format of manifest is read into."""
+"""What every format of manifest is read into: a header, and records of raw cells."""
 
 import itertools
 import numbers
@@ -15,7 +15,8 @@ from soundshard.core.unicode import nfc
 from soundshard.sources.corpus import Corpus, SourceOptions
 
 Item = TypeVar("Item")
-_SAMPLE_ROWS, _SAMPLE_CHARACTERS = 1000, 2**22
+SAMPLE_ROWS = 1000
+_SAMPLE_CHARACTERS = 2**22
 AUDIO_NAME = re.compile(
     r"\.(wave?|flac|mp[34]|og[ga]|opus|m4[ab]|aac|web[ma]|sph|nist|aif[fc]?|au|caf|w64|wma|mk[av]"
     r"|amr|wv[12]?|np[yz])[\"' ]{0,8}$",
@@ -52,7 +53,11 @@ class Table(Corpus):
     kind: str = ""
     header: tuple[str, ...] = ()
     records: Iterator[RawRow] = field(default_factory=lambda: iter(()))
-    delimiter: str = ""
+    delimiter: str = ""  # empty for JSON and Parquet, and NUL for a plain list of paths
+    encoding: str = ""  # set only if chardet chose it
+    roles: dict[str, str] = field(default_factory=dict)  # as --column takes them; set by RowMaker
+    is_users_own: bool = False  # a file that the user named, and not a table that a reader made
+    embedded_audio: str = ""  # what to say if no path names a file, because the table has the audio
     unused: frozenset[str] = frozenset()  # known after the sample; a reader may skip these columns
 
     def sample(self) -> list[RawRow]:
@@ -78,7 +83,7 @@ class Table(Corpus):
 def first_of(items: Iterator[Item], cells: Callable[[Item], Iterable[Any]]) -> list[Item]:
     """Take as many rows as a reader looks at before it settles on a reading."""
     sample, size = list[Item](), 0
-    while size < _SAMPLE_CHARACTERS and len(sample) < _SAMPLE_ROWS and (item := next(items, None)):
+    while size < _SAMPLE_CHARACTERS and len(sample) < SAMPLE_ROWS and (item := next(items, None)):
         sample.append(item)
         size += sum(len(cell) + 1 for cell in cells(item) if isinstance(cell, str | list))
     return sample
@@ -102,10 +107,22 @@ def as_text(value: Any) -> str:
     return msgspec.json.encode(value, enc_hook=lambda number: msgspec.Raw(str(number))).decode()
 
 
+def cell_text(cell: Any) -> str:
+    """A cell as text: stripped, and in Unicode's composed form."""
+    text = (cell if isinstance(cell, str) else "" if cell is None else as_text(cell)).strip()
+    return text if text.isascii() else nfc(text)
+
+
+def cell_name(cell: Any) -> str:
+    """A label or a speaker. pandas writes the number 7 as 7.0 once its column has a gap."""
+    return cell.removesuffix(".0") if type(cell) is Number else cell_text(cell)
+
+
 def names_audio(cells: Iterable[Any]) -> bool:
+    """Whether any cell ends like the name of an audio file."""
     return any(type(cell) is str and AUDIO_NAME.search(cell) for cell in cells)
 
 
 def label_name(text: str) -> str:
-    """Labels that look the same are the same."""
+    """One spelling for labels that look the same."""
     return nfc(text.strip().replace("\xa0", " "))

@@ -85,7 +85,7 @@ def splits():
 class TestManifests:
     def test_an_unknown_separator(self, follow):
         files = {"m.csv": "path label\na.wav dog\n"}
-        follow(files, "m.csv", "Name the separator with --delimiter", "m.csv --delimiter space")
+        follow(files, "m.csv", "--delimiter ' '")
         assert column("label") == ["dog"]
 
     def test_a_list_that_was_taken_for_texts(self, follow):
@@ -295,7 +295,7 @@ class TestLabels:
     def test_a_map_without_labels(self, follow):
         files = {"m.csv": "path,bird\na.wav,wren\n", "map.txt": "dog\nwren\n"}
         arguments = "m.csv --labels-map map.txt"
-        follow(files, arguments, "See --column", f"{arguments} --column label=bird")
+        follow(files, arguments, "--column label=bird")
         assert column("labels") == [[1]]
 
     @pytest.mark.parametrize("flag", ["--rebuild", "--labels-map map.txt"])

@@ -195,3 +195,16 @@ def test_segments_inherit_from_their_recording_all_but_its_id_and_times(folder):
         ("a.wav@2", 2, 2, "y", "s"),
     ]
     assert [row.id for row in rows_of(folder, content, columns={"rows": ""})] == ["r"]
+
+
+@pytest.mark.parametrize(
+    ("audio", "form"),
+    [
+        (b"RIFF\0\xff", "the bytes of audio files"),
+        ({"bytes": b"RIFF\0\xff"}, "the bytes of audio files"),
+        ({"path": "gone.wav", "array": [0.5], "sampling_rate": 8000}, "decoded samples"),
+    ],
+)
+def test_audio_inside_a_parquet_manifest_is_called_what_it_is(folder, audio, form):
+    with pytest.raises(SoundshardError, match=form):
+        rows_of(folder, parquet({"audio": [audio], "text": ["rain"]}))

@@ -94,7 +94,7 @@ class CountingStore:
 def test_an_object_store_is_asked_far_less_than_once_a_row(monkeypatch, pattern):
     paths = ["gs://bucket/" + pattern.format(n) for n in range(3000)]
     store = CountingStore(paths)
-    monkeypatch.setattr(storage, "_remote_store", lambda scheme: store)
+    monkeypatch.setattr(storage.Storage, "store", lambda self, path: store)
     finder = FileFinder()
     assert [finder.find(path) for path in paths] == [Entry(path, 5, "etag") for path in paths]
     assert finder.find(paths[0] + "x") is None
@@ -105,7 +105,7 @@ def test_an_object_store_is_asked_far_less_than_once_a_row(monkeypatch, pattern)
 def test_the_other_unicode_form_costs_no_request_for_each_row(monkeypatch, stored, asked):
     paths = [f"gs://bucket/é/{n}/ü.wav" for n in range(2000)]
     store = CountingStore(map(stored, paths))
-    monkeypatch.setattr(storage, "_remote_store", lambda scheme: store)
+    monkeypatch.setattr(storage.Storage, "store", lambda self, path: store)
     finder = FileFinder()
     assert [finder.find(asked(path)).path for path in paths] == list(map(stored, paths))
     assert store.requests.total() <= 20

@@ -33,5 +33,5 @@ def test_paths_and_numpy_values_are_cells_too(folder):
 
 
 def test_the_remedy_for_a_doubtful_row_is_given_in_python(folder):
-    with pytest.raises(UsageError, match=r"\{'offset': 'onset', 'end': 'offset'\}.*columns="):
+    with pytest.raises(UsageError, match=r"(?s)\{'offset': 'onset', 'end': 'offset'\}.*columns="):
         row_from({"path": "a.wav", "onset": 1, "offset": 2}, SourceOptions(audio_root=str(folder)))

@@ -7,6 +7,7 @@ import zipfile
 import pytest
 
 from soundshard.core.errors import SoundshardError, UsageError
+from soundshard.dataset.records import framing
 from soundshard.sources.corpus import SourceOptions
 from soundshard.sources.manifest import open_manifest
 from tests.sources.manifests.helpers import opened, rows_of, touch
@@ -127,7 +128,7 @@ def test_a_plain_list_may_have_separators_in_its_names(folder, content):
         ("a.wav,dog\n", "--column path=1", {"columns": {"path": "1", "label": "2"}}),
         ("a.wav|dog|Hi\n", "--column path=1", {"columns": {"path": "1", "label": "2"}}),
         ("path,label,label\na.wav,x,dog\n", "--column label=3", {"columns": {"label": "3"}}),
-        ("path,class,tag\na.wav,x,dog\n", "--column label=3", {"columns": {"labels": "tag"}}),
+        ("path,class,tag\na.wav,x,dog\n", "--column label=tag", {"columns": {"labels": "tag"}}),
         ("path label\na.wav dog\n", "--delimiter", {"delimiter": "space"}),
         (
             "path,label,onset,offset\na.wav,dog,1,2\n",
@@ -196,6 +197,7 @@ def test_archives_and_other_files_that_are_no_manifest_say_what_to_do(folder):
         (tarred.getvalue(), "Extract it"),
         (b"PK\3\4....[Content_Types].xml", "Save it as CSV"),
         (b"RIFF\0\0\0\0WAVE", "is audio"),
+        (b"".join(framing.frame(b"x", framing.checksum(b"x"))), "is a TFRecord file"),
         (gzip.compress(PLAIN.encode())[:-9], "cut-off gzip"),
         (b" \n\n", "is empty"),
     ]:
