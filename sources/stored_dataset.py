@@ -188,6 +188,7 @@ def _rows(folder: str, dataset: Dataset, options: SourceOptions) -> Iterator[Row
         for shard_name, tables in parts:
             file = shards[shard_name]
             shard = _find_shard(file)
+            entries: Iterator[dict[str, Any]]
             entries = (entry for _, table in tables for entry in table.to_pylist())
             if dataset.is_of_first_release:
                 entries = _completed_from_records(entries, file)
