@@ -2,6 +2,7 @@
 
 import tempfile
 from collections import Counter
+from typing import Any
 
 import msgspec
 
@@ -14,10 +15,12 @@ from soundshard.pipeline.preparing.earlier import earlier_datasets
 from soundshard.pipeline.preparing.prepare import Decided, decide
 from soundshard.pipeline.preparing.recipes import Recipes
 from soundshard.pipeline.preparing.sizing import Sizer, work_space
+from soundshard.pipeline.preparing.source_options import source_options
 from soundshard.pipeline.preparing.survey import Survey
-from soundshard.pipeline.preview import RowPreview, first_rows, preview_lines
+from soundshard.pipeline.preview import RowPreview, description_lines, first_rows, preview_lines
 from soundshard.pipeline.publishing import refusals
 from soundshard.pipeline.request import Request, takes_request_fields
+from soundshard.sources import open_source
 from soundshard.transforms.work.job import Job
 
 # What a sample does not show: starting up, and moving records on a fast local disk.
@@ -62,6 +65,7 @@ class Forecast(msgspec.Struct, kw_only=True):
     work_bytes: int
     seconds: float
     workers: int
+    descriptions: dict[str, dict[str, Any]] = msgspec.field(default_factory=dict)  # by source
     first_rows: list[RowPreview] = msgspec.field(default_factory=list)
     warnings: list[str] = msgspec.field(default_factory=list)
     rerun: RerunForecast | None = None
@@ -75,6 +79,7 @@ class Forecast(msgspec.Struct, kw_only=True):
         ]
         return "\n".join(
             [
+                *description_lines(self.descriptions),
                 *preview_lines(self.first_rows),
                 f"{words.count(self.rows, 'row')}. Estimated from a sample of the audio:",
                 "",
@@ -141,10 +146,20 @@ def _forecast(request: Request) -> Forecast:
         work_bytes=round(sum(map(work_space, expected.values()))),
         seconds=round(_START_SECONDS + cpu_seconds / workers, 1),
         workers=workers,
+        descriptions=_descriptions(request, survey.recipes),
         first_rows=first_rows(survey.rows),
         warnings=survey.warnings,
         rerun=rerun,
     )
+
+
+def _descriptions(request: Request, recipes: Recipes) -> dict[str, dict[str, Any]]:
+    found, sources = {}, request.named_sources()
+    for source in sources:
+        corpus = open_source(source.location, source_options(request, recipes, {}, source, sources))
+        if corpus.description:
+            found[source.location] = corpus.description.as_dict()
+    return found
 
 
 def _rerun(decided: Decided) -> RerunForecast:

@@ -1,10 +1,13 @@
 """The first rows as they were understood, so that a misreading shows before anything is built."""
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import msgspec
 
+from soundshard.configs.description import as_yaml
 from soundshard.core.errors import quoted
 from soundshard.core.row import Row
 
@@ -50,6 +53,23 @@ def first_rows(rows: Iterable[Row]) -> list[RowPreview]:
         )
         for row in itertools.islice(rows, _ROWS_SHOWN)
     ]
+
+
+def description_lines(descriptions: Mapping[str, dict[str, Any]]) -> list[str]:
+    """Each description as YAML, once for all the sources that have it."""
+    sources_by_text = defaultdict(list)
+    for source, keys in descriptions.items():
+        sources_by_text[as_yaml(keys)].append(source)
+    lines = []
+    for text, (first, *others) in sources_by_text.items():
+        sources = f"{first} and {len(others):,} more" if others else first
+        lines += [
+            f"The description of {sources}. To correct it, save it as c.yaml and pass "
+            "--source-kind c.yaml:",
+            *(f"  {line}" for line in text.splitlines()),
+            "",
+        ]
+    return lines
 
 
 def preview_lines(rows: Sequence[RowPreview]) -> list[str]:

@@ -40,6 +40,8 @@ class Request:
     # Where rows come from.
     source_kind: str | None = None
     columns: Mapping[str, str] = field(default_factory=dict)
+    ignore: str | Sequence[str] = ()
+    allow_unused: str | Sequence[str] = ()
     audio_root: Path | None = None
     encoding: str | None = None
     delimiter: str | None = None

@@ -3,17 +3,26 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
+from soundshard.configs.description import Description
 from soundshard.configs.recipe import Limits
 from soundshard.core.row import Row
 
 
 @dataclass(frozen=True, kw_only=True)
 class SourceOptions:
+    """What the user and the recipe say about how to read a source."""
+
     kind: str | None = None  # --source-kind; detected when None
     columns: Mapping[str, str] = field(default_factory=dict)  # --column ROLE=NAME
     audio_root: str | None = None  # --audio-root
     encoding: str | None = None  # --encoding
     delimiter: str | None = None  # --delimiter
+    ignore: tuple[str, ...] = ()  # --ignore
+    allow_unused: tuple[str, ...] = ()  # --allow-unused
+    # Paths that belong to the run, and so are no stray files if they lie inside the source.
+    run_inputs: tuple[str, ...] = ()  # such as the other sources and the label map
+    run_outputs: tuple[str, ...] = ()  # the output and work folders, which are never read
+    needs_splits: bool = True  # false when SPLIT=SOURCE or --split replaces the source's own
     has_label_map: bool = False
     allow_pickle: bool = False  # --allow-pickle
     subwords: bool = False  # which token files of precomputed features to take
@@ -41,5 +50,6 @@ class Corpus:
     label_ids: dict[str, int] = field(default_factory=dict)  # or their ids; grows with the rows
     notes: list[str] = field(default_factory=list)  # for the user; may grow while rows are read
     warnings: list[str] = field(default_factory=list)  # likewise, and kept with the dataset
-    doubt: str = ""  # why the kind, which was a guess, must not stand
+    description: Description | None = None  # gives the same rows when passed as --source-kind
+    may_lack_splits: bool = False  # some rows have a split, and the others are meant for training
     ignores: tuple[str, ...] = ()  # flags that mean nothing to this kind

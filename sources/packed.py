@@ -6,22 +6,30 @@ import posixpath
 import re
 import tempfile
 from array import array
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import msgspec
 import numpy as np
 
 from soundshard import storage
-from soundshard.core.errors import UsageError, printable
+from soundshard.core.errors import SoundshardError, UsageError, printable
 from soundshard.core.row import Row
 from soundshard.sources.corpus import Corpus
 from soundshard.sources.files import reject_invalid_name
 from soundshard.sources.folders import names
+from soundshard.sources.folders.tree import Folder
+from soundshard.sources.splits import is_split_word, split_in_name, splits_of_files
 from soundshard.storage import Entry
-from soundshard.storage.archives.names import is_archive
+from soundshard.storage.archives.names import (
+    earlier_disks,
+    is_archive,
+    later_pieces,
+    possible_containers,
+)
 from soundshard.storage.archives.view import View, leader_of
 
 _SHARD = re.compile(r"(.+?)[-_]\d{4,}(-of-\d+)?\.(tar(\.gz)?|tgz)")
+_NUMBERED = re.compile(r"\d\.(tar(\.gz)?|tgz)$")
 _MOST_FILES_OF_A_ROOT = 100_000
 
 
@@ -37,32 +45,103 @@ def until_audio(entries: Iterator[Entry]) -> tuple[list[Entry], bool]:
 
 
 def later_piece(entry: Entry) -> Corpus | None:
-    """A shell's pattern names every piece, and the archive must count once."""
+    """An empty corpus, if the file is a later piece of an archive.
+
+    A shell's pattern names every piece, and the archive must count once.
+    """
     leader = leader_of(entry)
     if leader == entry:
         return None
+    _check_no_gap(entry.path, leader.path, storage.stat)
     name = printable(posixpath.basename(leader.path))
     return Corpus(kind="piece", rows=iter(()), notes=[f"Its archive is read when {name} is named."])
 
 
-def view_of(location: str, files: list[Entry]) -> View | None:
-    if not any(is_archive(file.path) for file in files):
-        return None
-    view = View.unpacking(location, files, below=_split_of_shard)
-    for first, second in view.repeats:
-        name = posixpath.basename(first.path)
-        if names.is_audio(name) or (names.is_table(name) and first.size != second.size):
-            raise UsageError(
+def _check_no_gap(piece: str, leader: str, is_present: Callable[[str], object]) -> None:
+    """An archive is read up to its first absent piece, so a piece after that would be lost."""
+    is_zip_disk = next(later_pieces(leader), None) is None
+    for path in earlier_disks(leader) if is_zip_disk else later_pieces(leader):
+        if path == piece:
+            return
+        if not is_present(path):
+            raise SoundshardError(
                 printable(
-                    f"Unpacked, {second.path} would replace {first.path}. "
-                    "Name each archive as a source of its own."
+                    f"{piece} is a piece of an archive, and {posixpath.basename(path)} is missing. "
+                    "Download it. If the file is an archive by itself, rename it."
                 )
             )
+
+
+def view_of(location: str, files: list[Entry]) -> View | None:
+    """The source as it would be with its archives unpacked, or None if it has no archive."""
+    archives = {file.path: file for file in files if is_archive(file.path)}
+    if not archives:
+        return None
+    for entry in archives.values():
+        if (leader := leader_of(entry, None if entry.path == location else archives)) != entry:
+            _check_no_gap(entry.path, leader.path, archives.get)
+    view = View.unpacking(location, files, below=_split_of_shard)
+    if _replaced_data(view) and any(map(split_in_name, map(posixpath.basename, archives))):
+        # The archives of each split may use the same names. Then each split gets a folder.
+        view = View.unpacking(location, files, below=split_in_name)
+    if repeat := _replaced_data(view):
+        raise _replaced_error(*repeat)
     return view
 
 
+def _replaced_data(view: View) -> tuple[Entry, Entry] | None:
+    """A clip or a table that another archive's member would replace, and that member."""
+    for first, second in view.repeats:
+        name = posixpath.basename(first.path)
+        if names.is_audio(name) or (names.is_table(name) and first.size != second.size):
+            return first, second
+    return None
+
+
+def check_replaced_files(top: Folder, view: View) -> None:
+    """Stop if a file that was read has another version in another archive."""
+    if not view.repeats:
+        return
+    used = {view.real(file.path) for file in top.files_below() if file.is_taken}
+    for first, second in view.repeats:
+        if second.path in used and storage.read(first.path) != storage.read(second.path):
+            raise _replaced_error(first, second)
+
+
+def _replaced_error(first: Entry, second: Entry) -> UsageError:
+    return UsageError(
+        printable(
+            f"Unpacked, {second.path} would replace {first.path}. "
+            "Name each archive as a source of its own."
+        )
+    )
+
+
+def with_splits_of_archives(
+    rows: Iterator[Row], view: View, archives: Sequence[str]
+) -> Iterator[Row]:
+    """Give the rows that have no split that of their archive, as in `en_test_0.tar`."""
+    if archives == [view.folder]:
+        # As with a manifest, one archive that the user names is no split, unless it is a shard.
+        name = posixpath.basename(view.folder)
+        splits = {view.folder: split_in_name(name) if _NUMBERED.search(name) else ""}
+    else:
+        places = [path.removeprefix(f"{view.folder}/") for path in archives]
+        splits = dict(zip(archives, splits_of_files(places), strict=True))
+
+    def with_split(row: Row) -> Row:
+        if not row.split:
+            found = (
+                splits[path] for path in possible_containers(view.real(row.path)) if path in splits
+            )
+            row.split = next(found, "")
+        return row
+
+    return map(with_split, rows) if any(splits.values()) else rows
+
+
 def view_of_root(root: str) -> View | None:
-    """For --audio-root."""
+    """The view for --audio-root, if that is an archive or a folder of archives."""
     if entry := storage.stat(root):
         return view_of(root, [entry])
     files, is_all = until_audio(itertools.islice(storage.walk(root), _MOST_FILES_OF_A_ROOT))
@@ -70,7 +149,7 @@ def view_of_root(root: str) -> View | None:
 
 
 def open_within(view: View | None, open_corpus: Callable[[], Corpus]) -> Corpus:
-    """Layouts see the view. The rows that leave here have paths that any process can read."""
+    """Open a corpus that sees the view. Its rows get real paths, which any process can read."""
     if view is None:
         return open_corpus()
     with storage.showing(view):
@@ -108,8 +187,11 @@ def in_reading_order(rows: Iterable[Row]) -> Iterator[Row]:
 
 
 def _split_of_shard(archive: str) -> str:
-    """The shards of WebDataset may use the same keys in each split, which only their names give."""
+    """The folder for a WebDataset shard's members, since each split may use the same keys.
+
+    It becomes part of the rows' ids. Other archives get their splits without such a folder.
+    """
     if shard := _SHARD.fullmatch(archive):
         words = re.split("[-_]", shard[1])
-        return next((word for word in reversed(words) if names.is_split(word)), "")
+        return next((word for word in reversed(words) if is_split_word(word)), "")
     return ""

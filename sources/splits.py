@@ -60,10 +60,15 @@ def splits_of_files(places: Sequence[str]) -> list[str]:
 
 def splits_of_sources(locations: Sequence[str]) -> list[str]:
     """The split that each source is named for, as in `train.csv en/dev/clips.csv`, or ""."""
-    # The folders that all the sources share do not tell them apart.
     paths = [location.split("/") for location in locations]
-    folders = {parts[-2] for parts in paths}
+    shared = shared_depth(paths)  # these folders do not tell the sources apart
     return [
-        split_in_name(parts[-1]) or (split_in_name(parts[-2]) if len(folders) > 1 else "")
+        split_in_name(parts[-1]) or (split_in_name(parts[-2]) if len(parts) - 2 >= shared else "")
         for parts in paths
     ]
+
+
+def shared_depth(paths: Sequence[Sequence[str]]) -> int:
+    """How many names all these paths have in common at their start."""
+    levels = list(zip(*paths, strict=False))
+    return next((depth for depth, names in enumerate(levels) if len(set(names)) > 1), len(levels))

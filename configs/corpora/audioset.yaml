@@ -9,3 +9,5 @@ partial: true
 note: >-
   The files are taken to be cut already.
   For whole videos, pass --column offset=start_seconds --column end=end_seconds.
+clip_seconds: 11
+may_be_unused: [ontology.json, qa_true_counts.csv, rerated_video_ids.txt]

@@ -4,3 +4,4 @@ known_by: [fname, labels, mids]
 audio: "FSD50K.*_audio/{fname}.*"
 classes: FSD50K.ground_truth/vocabulary.csv
 splits: {eval: test}
+may_be_unused: [FSD50K.metadata, FSD50K.doc]

@@ -8,6 +8,15 @@ columns:
   end: end_time
   split: subsets
   speaker:  # always N/A
+  label:  # category is the topic of a whole recording
 splits: {"{DEV}": dev, "{TEST}": test, "{XL}": train, "{L}": train, "{M}": train, "{S}": train, "{XS}": train, "[]": ""}
 skip: {text: [<SIL>, <MUSIC>, <NOISE>, <OTHER>], split: ["[]"]}
 partial: true
+may_be_unused:  # what the publisher's downloader leaves behind
+  - "*.aes"
+  - audio/*/P????.tgz
+  - GigaSpeech.json.gz
+  - TERMS_OF_ACCESS
+  - files.yaml
+  - dict/cmudict.*
+  - dict/g2p*

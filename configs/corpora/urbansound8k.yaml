@@ -7,3 +7,4 @@ columns:
   offset:  # start and end are places in the original recording
   end:
 note: Clips of one recording share a fold. --column 'split=fold{fold}' makes the folds splits.
+may_be_unused: [FREESOUNDCREDITS.txt]

@@ -46,6 +46,8 @@ _PARAMETERS: list[click.Parameter] = [
     ),
     _option("--audio-root DIR", "The folder that relative paths start from."),
     _option("--source-kind KIND|FILE", "The sources' layout, or your description of it."),
+    _option("--ignore PATTERN", "Files of a source to leave alone: notes.csv.", multiple=True),
+    _option("--allow-unused PATTERN", "Files to read only if a row needs them.", multiple=True),
     _option("--encoding NAME", "The text files' encoding, if it is not detected rightly."),
     _option("--delimiter CHAR", "The manifests' separator, likewise."),
     _option("--allow-pickle", "Load pickled arrays, which can run any code."),

@@ -11,24 +11,21 @@ import msgspec
 import xxhash
 
 from soundshard import storage
+from soundshard.configs.description import Description
 from soundshard.core.drops import DropError, filter_out, reject
 from soundshard.core.errors import SoundshardError, UsageError, printable, quoted
-from soundshard.core.row import DEFAULT_SPLIT, Row
+from soundshard.core.row import Row
 from soundshard.core.words import count
 from soundshard.dataset.encoding.targets import stores_text
 from soundshard.pipeline.console import Console
 from soundshard.pipeline.preparing import doubts
 from soundshard.pipeline.preparing.recipes import Recipes
-from soundshard.pipeline.preparing.splits import (
-    ROW_KEYS,
-    Splitter,
-    check_split_name,
-    splits_by_name,
-)
+from soundshard.pipeline.preparing.source_options import source_options
+from soundshard.pipeline.preparing.source_splits import SourceSplits
+from soundshard.pipeline.preparing.splits import Splitter, check_split_name
 from soundshard.pipeline.request import NamedSource, Request
-from soundshard.processing.text import names_subwords
-from soundshard.sources import Corpus, SourceOptions, open_source
-from soundshard.sources.labels import label_splitter, read_id_list, read_label_aliases
+from soundshard.sources import Corpus, open_source
+from soundshard.sources.labels import read_id_list, read_label_aliases
 
 _WARNINGS_A_SOURCE = 10
 _KEPT_IN_MEMORY = 16 * 2**20
@@ -73,6 +70,7 @@ class Gathered:
         self.label_ids: dict[str, int] = {}  # or their ids
         self.has_class_folders = False
         self.warnings: list[str] = []  # for the summary and dataset.json
+        self.descriptions: dict[str, Description] = {}  # by source
         self.count = 0
         self.rows = RowFile(self._read_all())
         self._report()
@@ -80,43 +78,37 @@ class Gathered:
 
     def _read_all(self) -> Iterator[Row]:
         sources, limit = self._request.named_sources(), self._request.limit
-        by_name = splits_by_name([f"/{s.split}" if s.split else s.location for s in sources])
+        source_splits = SourceSplits(sources)
         ignored, kinds = {"--column", "--delimiter", "--audio-root"}, set[str]()
         for number, source in enumerate(sources):
             if source.split:
                 check_split_name(source.split)
-            corpus = open_source(source.location, self._options(source))
+            options = source_options(
+                self._request, self._recipes, self._known_labels, source, sources
+            )
+            corpus = open_source(source.location, options)
             ignored, kinds = ignored.intersection(corpus.ignores), kinds | {corpus.kind}
-            if corpus.doubt:
-                raise SoundshardError(printable(f"{source.location}: {corpus.doubt}"))
             if number == len(sources) - 1:
                 doubts.check_flags(self._request, ignored, sorted(kinds))
-            first, was_named, poured = self.count, False, ""
-            is_unsplit = not (
-                source.split or self._request.split or "/test/" in source.location + "/"
-            )
-            fallback = "" if source.split or self._request.split else by_name[number]
+            first, split_by_name = self.count, ""
+            layout = corpus.description.layout if corpus.description else ""
+            lists_files = layout in ("manifest", "kaldi", "lhotse")
             for row in itertools.islice(corpus.rows, limit and limit - first):
                 row.number, row.source = self.count, source.location
                 self.count += 1
-                if fallback and not row.split:
-                    row.split, was_named = fallback, True
-                elif is_unsplit and not row.split and "/test/" in row.path:
-                    poured = row.path
+                if options.needs_splits and not row.split:
+                    row.split = split_by_name = source_splits.split_of(row, number, lists_files)
                 try:
                     self._admit(row, source, number, corpus.transcribed)
                 except DropError as error:
                     row.drop = row.drop or error.drop
                 yield row
-            if was_named:
+            if split_by_name:
                 corpus.notes.append(
-                    f"By its name, it is the split {fallback}. SPLIT=SOURCE names another."
+                    f"By its name, it is the split {split_by_name}. SPLIT=SOURCE names another."
                 )
-            if poured:
-                corpus.warnings.append(
-                    f"Files such as {poured} are in the split {DEFAULT_SPLIT}. Add a split column, "
-                    f"or write {DEFAULT_SPLIT}=SOURCE if that is meant."
-                )
+            if corpus.description:
+                self.descriptions[source.location] = corpus.description
             self._close(source, corpus, self.count - first)
 
     def _close(self, source: NamedSource, corpus: Corpus, rows: int) -> None:
@@ -134,26 +126,6 @@ class Gathered:
         self._console.say(f"{source.location}: {corpus.kind}, {count(rows, 'row')}")
         for note in corpus.notes:
             self._console.say(f"  {note}")
-
-    def _options(self, source: NamedSource) -> SourceOptions:
-        request = self._request
-        recipe = self._recipes[source.split] if source.split else self._recipes.base
-        columns = [c for variant in self._recipes.variants for c in variant.output.keep_columns]
-        if request.split_by and request.split_by not in ROW_KEYS:
-            columns.append(request.split_by)
-        return SourceOptions(
-            kind=request.source_kind,
-            columns=request.columns,
-            audio_root=storage.absolute(request.audio_root) if request.audio_root else None,
-            encoding=request.encoding,
-            delimiter=request.delimiter,
-            has_label_map=bool(self._known_labels),
-            allow_pickle=request.allow_pickle,
-            subwords=names_subwords(recipe.text),
-            wanted_columns=tuple(dict.fromkeys(columns)),
-            split_labels=label_splitter(recipe.labels.separator, self._known_labels),
-            limits=recipe.limits,
-        )
 
     def _admit(self, row: Row, source: NamedSource, source_number: int, transcribed: bool) -> None:
         names = {row.id, row.speaker} & self._excluded if self._excluded else None

@@ -4,36 +4,24 @@ import bisect
 import hashlib
 import itertools
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 from soundshard.core.drops import reject
 from soundshard.core.errors import UsageError, quoted
 from soundshard.core.row import DEFAULT_SPLIT, Row
 from soundshard.core.unicode import nfc
-from soundshard.sources.manifest.table import SPLIT_WORDS
 
 FEW_KEYS = 1000
 ROW_KEYS = ("id", "path", "speaker", "label", "text")
 
 # A split's name goes into file names, and into the patterns by which readers find them.
 _SAFE_NAME = re.compile(r"\w[\w .+-]{0,59}")
-_NAMED = re.compile(rf"(?<![a-z])(?:{SPLIT_WORDS})(?:[-_](?:clean|other))?(?![a-z])", re.I)
 _NAME_RULE = "use up to 60 letters, digits, spaces and . _ + -, starting with a letter or digit"
 
 
 def check_split_name(name: str) -> None:
     if not _SAFE_NAME.fullmatch(name):
         raise UsageError(f"{quoted(name)} cannot name a split: {_NAME_RULE}.")
-
-
-def splits_by_name(locations: Sequence[str]) -> list[str]:
-    """The splits that sources are named for, as in `train.csv dev.csv`, if they are not all one."""
-    found = []
-    for location in locations:
-        *_, folder, name = ["", *location.split("/")]
-        named = _NAMED.findall(name) or filter(_NAMED.fullmatch, [folder])
-        found.append(["", *named][-1].lower())
-    return found if len({name or DEFAULT_SPLIT for name in found}) > 1 else [""] * len(found)
 
 
 class Splitter:

@@ -1,218 +1,219 @@
-"""Reading a corpus from its description: tables, audio and transcripts, joined on their fields."""
+"""Reading a corpus from patterns: its tables, audio and transcripts are joined on their fields."""
 
 import contextlib
 import dataclasses
 import functools
 import itertools
-import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
 
 from soundshard.configs.description import Description
-from soundshard.core.drops import filtered, rejected
-from soundshard.core.errors import SoundshardError, UsageError, quoted
+from soundshard.core.drops import rejected
+from soundshard.core.errors import SoundshardError, UsageError, printable, quoted
 from soundshard.core.row import Row
 from soundshard.core.unicode import nfc
+from soundshard.sources.corpus import SourceOptions
+from soundshard.sources.files import reject_invalid_name
 from soundshard.sources.folders.layout import FolderCorpus
-from soundshard.sources.folders.names import is_audio, is_split, is_subset, stem
+from soundshard.sources.folders.names import is_audio, stem
+from soundshard.sources.folders.patterns import FIELD, Fields, Found, Pattern
 from soundshard.sources.folders.tree import File, Folder
 from soundshard.sources.label_map import read_label_aliases, read_label_map
 from soundshard.sources.lines import read_lines
 from soundshard.sources.manifest import read_table
-from soundshard.sources.manifest.columns import ROLES, assign, chosen_columns, position
+from soundshard.sources.manifest.columns import ROLES, assign, position
+from soundshard.sources.manifest.guesses import claims
 from soundshard.sources.manifest.paths import PathResolver
 from soundshard.sources.manifest.rows import RowMaker
 from soundshard.sources.manifest.table import RawRow, Table, as_text
+from soundshard.sources.splits import is_split_word, split_in_name
 
-_FIELD = re.compile(r"\{([^{}:]+)(?::((?:[^{}]|\{[\d,]+\})+))?\}")
 _FILE = "(audio file)"  # the column that a join adds
 _ROWS_TRIED = 100_000
-_NOT_HERE = filtered("not_downloaded", "The corpus lists this clip, and this copy lacks it.")
-
-Fields = dict[str, str]
-Found = tuple[File, str, Fields]  # a file, the folder from which its pattern starts, its fields
-
-
-class Pattern:
-    """Of paths, as in `{speaker}/*.wav`, or of lines, as in `{split:train|test} {text}`.
-
-    It matches the end of a path, so that a corpus is found in a parent and in a part of it. In a
-    line a field runs to the next separator, and a space is any run of blanks, or the line's end.
-    """
-
-    def __init__(self, text: str, is_line: bool = False) -> None:
-        self.text = text = nfc(text).removeprefix("./")
-        self.names = list(dict.fromkeys(found[1] for found in _FIELD.finditer(text)))
-        self._whole, self._depth = self._compile(text, is_line), text.count("/")
-        self._folders = self._compile("" if is_line else text[: text.rfind("/") + 1], False)
-
-    def _compile(self, text: str, is_line: bool) -> re.Pattern[str]:
-        parts, regex = ["", "", *_FIELD.split(text)], ""
-        for name, choices, after in zip(parts[::3], parts[1::3], parts[2::3], strict=True):
-            ends = r"\s" if after[:1] == " " else re.escape(after[:1]) or r"\n"
-            field = choices or (f"[^{ends}]*+" if is_line else "[^/]+")
-            if group := name and f"f{self.names.index(name)}":
-                regex += f"(?P={group})" if f"<{group}>" in regex else f"(?P<{group}>{field})"
-            wild = re.escape(after).replace(r"\.\*", r"\.[^/.]*").replace(r"\*", "[^/]*")
-            regex += re.escape(after).replace(r"\ ", r"(?:\s++|$)") if is_line else wild
-        try:
-            return re.compile(rf" *+{regex}\s*+" if is_line else regex)
-        except re.error as error:
-            raise UsageError(f"The pattern {quoted(self.text)} is faulty: {error.msg}.") from None
-
-    def fields(self, text: str) -> Fields | None:
-        found = self._whole.fullmatch(text)
-        return found and {name: found[f"f{i}"] or "" for i, name in enumerate(self.names)}
-
-    def match(self, path: str) -> tuple[str, Fields]:
-        """The folder from which the pattern starts, and its fields. Both are empty if it misses."""
-        root = path.rsplit("/", self._depth + 1)[0]
-        fields = self.fields(nfc(path[len(root) + 1 :]))
-        return ("", {}) if fields is None else (root, fields)
-
-    def files(self, top: Folder) -> Iterator[Found]:
-        for folder in top.descend() if self.text else ():
-            root = folder.path.rsplit("/", self._depth)[0]
-            if self._folders.fullmatch(prefix := nfc(f"{folder.path}/"[len(root) + 1 :])):
-                for index, name in enumerate(folder.names):
-                    if (fields := self.fields(prefix + nfc(name))) is not None:
-                        yield File(folder, index, name), root, fields
+_CLIPS_MEASURED = 20
 
 
 @dataclasses.dataclass(kw_only=True)
 class Described(FolderCorpus):
-    """`top` is where the audio lies."""
+    """A corpus that is read by its description's patterns. `top` is where the audio lies.
 
-    it: Description
+    The description has the user's flags already, and `options.columns` are its columns.
+    """
+
+    described: Description
     named_table: Found | None = None  # if the user named it, and not a folder
 
     def __post_init__(self) -> None:
-        it, self._flags = self.it, chosen_columns(self.options)
-        own = {role: column or "" for role, column in it.columns.items()}
-        self._own = chosen_columns(self.options.with_columns(own))
-        if "label" in self._flags:
-            self._own.pop("label_id", None)
-        self._audio = Pattern("" if it.table and "path" in self._flags else it.audio)
-        self._texts, self._index = Pattern(it.transcript), functools.cache(self._index_of)
-        found = [self.named_table] if self.named_table else list(Pattern(it.table).files(self.top))
-        taken = {file.name for file, _, _ in found if not self._is_copy(file.folder)}
-        self.tables = [f for f in found if f[0].name not in taken or not self._is_copy(f[0].folder)]
+        self._audio = Pattern(self.described.audio)
+        self._transcripts = Pattern(self.described.transcript)
+        self._index = functools.cache(self._make_index)
+        if self.named_table:
+            self.tables = [self.named_table]
+            return
+        tables = list(Pattern(self.described.table).files(self.top))
+        originals = {file.name for file, _, _ in tables if not self._is_copy(file.folder)}
+        self.tables = [
+            table
+            for table in tables
+            if table.file.name not in originals or not self._is_copy(table.file.folder)
+        ]
 
     def _is_copy(self, folder: Folder) -> bool:
-        return any(f"/{name}/" in f"/{folder.place}" for name in self.it.copies)
+        return any(f"/{name}/" in f"/{folder.place}" for name in self.described.copies)
 
     def has_files(self) -> bool:
-        needs_table = self.it.table and self.it.needs_table
+        """Whether there is anything to read."""
+        needs_table = self.described.table and self.described.needs_table
         return bool(self.tables) or (not needs_table and any(self._files(self._audio)))
 
     def is_confirmed(self) -> bool:
         """Whether the files are what the description says, and some row finds its audio."""
+        described = self.described
         if not self.tables:
-            return self.has_files() and (not self.it.transcript or any(self._files(self._texts)))
-        has_words = all(word in self.tables[0][0].head() for word in self.it.known_by)
-        if not has_words or (self._audio.text and not any(self._files(self._audio))):
+            has_transcripts = not described.transcript or any(self._files(self._transcripts))
+            return self.has_files() and has_transcripts
+        if not all(word in self.tables[0].file.head() for word in described.known_by):
             return False
+        if described.audio and not any(self._files(self._audio)):
+            return False
+        if described.known_by and described.partial and not described.audio:
+            return True  # the part that was downloaded may come at the very end of the table
+        return any(map(self._finds_audio, self.tables))
+
+    def _finds_audio(self, found: Found) -> bool:
         # Only the path is judged: faults of other flags must be reported, and not end the trial.
-        blank = {role: "" for role in ROLES if role not in ("path", "rows")}
-        columns = self._own | self._flags | blank
-        for found in self.tables:
-            with contextlib.suppress(SoundshardError):
-                table = self._read(found, columns, wanted_columns=())
-                rows = itertools.islice(self._table_rows(table, found[0].path), _ROWS_TRIED)
-                if any(row.stamp for row in rows):
-                    return True
+        others = {role: "" for role in ROLES if role not in ("path", "rows")}
+        options = self.options.with_columns({**self.options.columns, **others})
+        with contextlib.suppress(SoundshardError):
+            table = self._read(found, dataclasses.replace(options, wanted_columns=()))
+            rows = self._table_rows(table, found.file.path)
+            return any(row.stamp for row in itertools.islice(rows, _ROWS_TRIED))
         return False
 
     def open(self) -> FolderCorpus:
-        it, aliases, columns = self.it, dict[str, str](), self._own | self._flags
-        if it.note and not any(f"{role}=" in it.note for role in self._flags):  # already followed
-            self.notes.append(it.note)
+        described = self.described
+        if described.table and not self.tables and self.options.needs_splits:
+            raise SoundshardError(
+                f"{self.top.path} lacks {described.table}, which gives the splits. Put it there. "
+                "If all the audio is for one split, write SPLIT=SOURCE."
+            )
         for folder in filter(self._is_copy, self.top.descend()):
             folder.pass_over()
-        if not isinstance(classes := () if "label" in self._flags else it.classes, str):
-            self.label_ids |= {name: number for number, name in enumerate(classes)}
-        elif found := next(Pattern(classes).files(self.top), None):
-            self.label_ids |= read_label_map(found[0].take().path)
-            aliases = read_label_aliases(found[0].path)
-        elif not self.options.has_label_map:
-            remedy = "Put it with the tables, or name it with --labels-map."
-            self.warnings.append(f"{classes} is absent, so label ids are not its own. {remedy}")
-        if it.table and not self.tables:
-            self.warnings.append(f"{it.table} is absent, so its splits are unknown.")
-        self.transcribed = bool(it.transcript) or "text" in columns or "{text}" in it.line
-        rows = self._all_tables(columns) if self.tables else self._file_rows(columns)
-        rows = self.map(self._with_transcript, rows) if it.transcript else rows
-        self.rows = (self._finish(row, aliases, "split" in columns) for row in rows)
+        aliases = self._read_classes()
+        has_text = "text" in self.options.columns or "{text}" in described.line
+        self.transcribed = has_text or bool(described.transcript)
+        rows = self._rows_of_tables() if self.tables else self._rows_of_files()
+        if described.transcript:
+            rows = self.map(self._with_transcript, rows)
+        if described.clip_seconds:
+            rows = self._cut_already(rows, described.clip_seconds)
+        self.rows = (self._finished(row, aliases) for row in rows)
         return self
 
-    def _finish(self, row: Row, aliases: Fields, has_split_column: bool) -> Row:
-        for field, values in self.it.skip.items():
-            if (value := getattr(row, field)) in values:
-                row.drop = filtered("skipped", f"The corpus marks it with {quoted(value)}.")
-        if self.it.partial and row.drop and row.drop.reason == "missing":
-            row.drop = _NOT_HERE
-        # A cell may be a JSON list of subsets: then the first that `splits` names counts.
-        named = (old for old in self.it.splits if old == row.split or f'"{old}"' in row.split)
-        row.split = self.it.splits.get(next(named, row.split), row.split)
-        if not row.split and not self.named_table and not has_split_column:
-            inner = row.path.removeprefix(self.top.path).split("/")[-2::-1]
-            splits = (*filter(is_subset, inner), *filter(is_split, [self.top.name]))
-            row.split = next((name for name in splits if name not in row.labels), "")
-        row.labels = tuple(aliases.get(label, label) for label in row.labels)
-        return row
+    def _read_classes(self) -> Fields:
+        """Take the label ids from the corpus's label map, and return its other names for labels."""
+        pattern = self.described.classes
+        if not isinstance(pattern, str):
+            return {}
+        if found := next(Pattern(pattern).files(self.top), None):
+            self.label_ids |= read_label_map(found.file.take().path, self.options.encoding)
+            return read_label_aliases(found.file.path, self.options.encoding)
+        if not self.options.has_label_map:
+            remedy = "Put it with the tables, or name it with --labels-map."
+            self.warnings.append(f"{pattern} is absent, so label ids are not its own. {remedy}")
+        return {}
 
-    def _all_tables(self, columns: Fields) -> Iterator[Row]:
-        for file, table in self.map(lambda it: (it[0], self._read(it, columns)), self.tables):
-            yield from self._table_rows(table, file.take().path)
+    def _cut_already(self, rows: Iterator[Row], longest: float) -> Iterator[Row]:
+        """Stop if the first files are whole recordings, to which the labels would not apply."""
+        measured = 0
+        for row in rows:
+            if measured < _CLIPS_MEASURED and not row.drop and row.duration is None:
+                measured += 1
+                if (seconds := claims(row)[1]) > longest:
+                    problem = f"{row.path} lasts {seconds:.0f} s, so it is not cut to its clip."
+                    raise SoundshardError(printable(f"{problem} {self.described.note}"))
+            yield row
+
+    def _finished(self, row: Row, aliases: Fields) -> Row:
+        if not row.split and not self.named_table and "split" not in self.options.columns:
+            row.split = self._split_of_folders(row)
+        row.labels = tuple(aliases.get(label, label) for label in row.labels)
+        return reject_invalid_name(row)
+
+    def _split_of_folders(self, row: Row) -> str:
+        folders = row.path.removeprefix(self.top.path).split("/")[:-1]
+        if not row.path.startswith(f"{self.top.path}/"):  # most of that path is not the corpus's
+            folders = [name for name in folders if is_split_word(name.partition("-")[0])]
+        if is_split_word(self.top.name):
+            folders.insert(0, self.top.name)
+        for name in reversed(folders):
+            if (split := split_in_name(name)) and name not in (*row.labels, row.speaker):
+                return name if is_split_word(name.partition("-")[0]) else split
+        return ""
+
+    def _rows_of_tables(self) -> Iterator[Row]:
+        tables = self.map(lambda found: self._read(found, self.options), self.tables)
+        for found, table in zip(self.tables, tables, strict=True):
+            yield from self._table_rows(table, found.file.take().path)
             self.warnings += table.warnings
 
-    def _file_rows(self, columns: Fields) -> Iterator[Row]:
-        header, top, columns = (*self._audio.names, _FILE), self.top.path, columns | {"path": _FILE}
-        if self.it.table:  # the columns of a table that is absent have no cells
-            found = assign(header, self.options.with_columns(columns), "").names
-            columns = {r: c for r, c in columns.items() if r in found or r in self._flags}
+    def _rows_of_files(self) -> Iterator[Row]:
+        """Without a table, each audio file is a row, and the fields of its path are its cells."""
+        header, columns = (*self._audio.names, _FILE), {**self.options.columns, "path": _FILE}
+        if self.described.table:  # the columns of a table that is absent have no cells
+            present = assign(header, self.options.with_columns(columns), "").names
+            columns = {role: name for role, name in columns.items() if role in present or not name}
         table = Table(name=self._audio.text, options=self.options.with_columns(columns))
-        clips = self._files(self._audio)
-        table.records = (RawRow(0, header, [*fields.values(), f.path]) for f, _, fields in clips)
-        for row in self._table_rows(table, f"{top}/"):
-            row.origin = row.path.removeprefix(f"{top}/")
+        table.records = (
+            RawRow(0, header, [*fields.values(), file.path])
+            for file, _, fields in self._files(self._audio)
+        )
+        for row in self._table_rows(table, f"{self.top.path}/"):
+            row.origin = row.path.removeprefix(f"{self.top.path}/")
             yield row
 
     def _table_rows(self, table: Table, path: str) -> Iterator[Row]:
-        table.label_ids, is_listed = self.label_ids, self._audio.text or not self.named_table
+        table.label_ids = self.label_ids
+        is_listed = self._audio.text or not self.named_table
         paths = self.paths(path) if is_listed else PathResolver(path, self.options.audio_root)
         return RowMaker(table, paths).rows()
 
-    def _read(self, found: Found, columns: Fields, **more: Any) -> Table:
-        (file, root, fields), it, given = found, self.it, self.options
-        if self._audio.text:  # any of its fields marks the header
-            columns = columns | {"path": "".join(f"{{{n}}}" for n in self._audio.names) or "path"}
-        saved = {key: getattr(given, key) or getattr(it, key) for key in ("delimiter", "encoding")}
-        options = dataclasses.replace(given, columns=columns, **saved, **more)
-        table = Table(name="", options=options) if it.line else read_table(file.path, options)
-        if it.line:
-            _read_lines(table, file.path, Pattern(it.line, is_line=True))
-        table.name = file.place
+    def _read(self, found: Found, options: SourceOptions) -> Table:
+        columns = dict(options.columns)
+        if self._audio.text:  # a line that has any of the audio's fields is the header
+            any_field = "".join(f"{{{name}}}" for name in self._audio.names) or "path"
+            options = options.with_columns(columns | {"path": any_field})
+        if self.described.line:
+            table = _read_lines(found.file.path, Pattern(self.described.line, True), options)
+        else:
+            table = read_table(found.file.path, options)
+        table.name = found.file.place
         # What a table's own path says holds for all its rows, unless a column says it.
-        if new := {n: cell for n, cell in fields.items() if position(n, table.header, "") is None}:
-            _extend(table, tuple(new), lambda _: [new.values()])
+        from_path = {
+            name: cell
+            for name, cell in found.fields.items()
+            if position(name, table.header, "") is None
+        }
+        if from_path:
+            _add_columns(table, tuple(from_path), lambda _: [from_path.values()])
         if self._audio.text:
-            self._join(table, "" if given.audio_root else root)
+            self._join_audio(table, "" if options.audio_root else found.root)
             table.options = options.with_columns(columns | {"path": _FILE})
         return table
 
     def _files(self, pattern: Pattern) -> Iterator[Found]:
-        """Where two clips of a folder share a stem, one is a converted copy: the first is taken."""
         files = pattern.files(self.top)
-        if pattern is self._audio:
-            files = (found for found in files if is_audio(found[0].name))
-            if "." in pattern.text.rpartition("}")[2]:
-                twins = itertools.groupby(files, lambda it: (it[0].folder, stem(it[0].name)))
-                return (next(group) for _, group in twins)
-        return files
+        if pattern is not self._audio:
+            return files
+        clips = (found for found in files if is_audio(found.file.name))
+        if "." not in pattern.text.rpartition("}")[2]:
+            return clips
+        # a.flac and a.wav would be one clip twice. The second stays unused, which stops the run.
+        copies = itertools.groupby(clips, lambda clip: (clip.file.folder, stem(clip.file.name)))
+        return (next(group) for _, group in copies)
 
-    def _index_of(self, pattern: Pattern, shared: tuple[str, ...]) -> dict[str, list[File]]:
+    def _make_index(self, pattern: Pattern, shared: tuple[str, ...]) -> dict[str, list[File]]:
+        """The files that match a pattern, by the values of the `shared` fields."""
         if not shared:
             raise UsageError(f"{quoted(pattern.text)} shares no {{field}} with what it is to join.")
         index = defaultdict(list)
@@ -220,57 +221,78 @@ class Described(FolderCorpus):
             index["/".join(fields[name] for name in shared)].append(file)
         return index
 
-    def _join(self, table: Table, root: str) -> None:
-        """A record for each audio file below `root` that agrees with a row on shared fields."""
+    def _join_audio(self, table: Table, root: str) -> None:
+        """Give a record for each audio file below `root` that agrees with it on shared fields."""
         audio, below = self._audio, root and f"{root}/"
-        places = functools.cache(lambda header: {n: position(n, header, "") for n in audio.names})
-        shared = tuple(name for name, index in places(table.header).items() if index is not None)
-        own = [name for name in audio.names if name not in shared]
+
+        @functools.cache
+        def positions(header: tuple[str, ...]) -> dict[str, int]:
+            found = {name: position(name, header, "") for name in audio.names}
+            return {name: index for name, index in found.items() if index is not None}
+
+        shared = tuple(positions(table.header))
+        only_in_path = [name for name in audio.names if name not in shared]
         index = self._index(audio, shared)
 
-        def files(record: RawRow) -> Iterator[list[str]]:
-            cells = {n: record.cells[i] for n, i in places(record.names).items() if i is not None}
+        def cells_of_files(record: RawRow) -> Iterator[list[str]]:
+            cells = {name: record.cells[i] for name, i in positions(record.names).items()}
             key = {name: nfc(as_text(cells.get(name)).strip()) for name in shared}
-            paths = [file.path for file in index.get("/".join(key.values()), ())]
-            if not (paths := [path for path in paths if path.startswith(below)]):
-                absent = _FIELD.sub(lambda field: key.get(field[1], "*"), audio.text)
-                yield [*[""] * len(own), f"{root or self.top.path}/{absent}"]
+            files = index.get("/".join(key.values()), ())
+            paths = [file.path for file in files if file.path.startswith(below)]
+            if not paths:
+                absent = FIELD.sub(lambda field: key.get(field[1], "*"), audio.text)
+                yield [*[""] * len(only_in_path), f"{root or self.top.path}/{absent}"]
             for path in paths:
-                yield [*(map(audio.match(path)[1].__getitem__, own) if own else ()), path]
+                fields = audio.match(path)[1] if only_in_path else {}
+                yield [*(fields[name] for name in only_in_path), path]
 
-        _extend(table, (*own, _FILE), files)
+        _add_columns(table, (*only_in_path, _FILE), cells_of_files)
 
     def _with_transcript(self, row: Row) -> Row:
         """Of the files that agree with the clip on their fields, the nearest is its own."""
-        shared = tuple(name for name in self._texts.names if name in self._audio.names)
-        fields, near = self._audio.match(row.path)[1], defaultdict(list)
+        shared = tuple(name for name in self._transcripts.names if name in self._audio.names)
+        fields = self._audio.match(row.path)[1]
         key = "/".join(fields.get(name, "") for name in shared)
-        for file in self._index(self._texts, shared).get(key, ()):
-            if row.path.startswith(root := f"{self._texts.match(file.path)[0]}/"):
-                near[len(root)].append(file)
-        if len(nearest := near[max(near, default=0)]) > 1:
+        by_depth = defaultdict(list)
+        for file in self._index(self._transcripts, shared).get(key, ()):
+            root = f"{self._transcripts.match(file.path)[0]}/"
+            if row.path.startswith(root):
+                by_depth[len(root)].append(file)
+        nearest = by_depth[max(by_depth, default=0)]
+        if len(nearest) > 1:
             both = " and ".join(file.place for file in nearest[:2])
             row.drop = row.drop or rejected("bad_transcript", f"{both} fit. Narrow the pattern.")
+            for file in nearest:
+                file.take()
         return self.with_text(row, nearest[0]) if len(nearest) == 1 else row
 
 
-def _read_lines(table: Table, path: str, pattern: Pattern) -> None:
+def _read_lines(path: str, pattern: Pattern, options: SourceOptions) -> Table:
+    """A table without a header, whose columns are the fields of a pattern."""
+    header = tuple(pattern.names)
+
     def record(number: int, line: str) -> RawRow:
         if fields := pattern.fields(line):
             return RawRow(number, header, list(fields.values()))
         problem = f"The line is not {quoted(pattern.text)}. Mend it."
         return RawRow(number, header, [""] * len(header), problem)
 
-    lines = read_lines(path, table.options, table.warnings)
-    table.header = header = tuple(pattern.names)
-    table.records = (record(n, line) for n, line in lines if line.strip() and line[:2] != ";;")
-
-
-def _extend(table: Table, added: tuple[str, ...], more: Callable[[RawRow], Any]) -> None:
-    """Add columns. A record is repeated for each list of cells that it is given."""
-    table.header += added
+    table = Table(name="", options=options, header=header)
     table.records = (
-        RawRow(r.line, r.names + added, [*r.cells[: len(r.names)], *cells], r.problem)
-        for r in table.records
-        for cells in more(r)
+        record(number, line)
+        for number, line in read_lines(path, options, table.warnings)
+        if line.strip() and not line.startswith(";;")
+    )
+    return table
+
+
+def _add_columns(
+    table: Table, names: tuple[str, ...], cells_for: Callable[[RawRow], Iterable[Iterable[str]]]
+) -> None:
+    """A record is repeated for each list of cells that `cells_for` gives it."""
+    table.header += names
+    table.records = (
+        RawRow(old.line, old.names + names, [*old.cells[: len(old.names)], *cells], old.problem)
+        for old in table.records
+        for cells in cells_for(old)
     )

@@ -2,104 +2,209 @@
 
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
+from soundshard.core.errors import SoundshardError, printable
 from soundshard.core.row import Row
 from soundshard.core.unicode import nfc
 from soundshard.processing.arrays.containers import mark_arrays
 from soundshard.sources.folders.layout import FolderCorpus, layout
-from soundshard.sources.folders.names import is_array, is_audio, is_split, is_text, stem
+from soundshard.sources.folders.names import is_array, is_audio, is_text, stem
 from soundshard.sources.folders.tree import File, Folder, NameTest
+from soundshard.sources.splits import is_split_word, is_subset_name, split_in_name, split_word_in
 
 # An only folder of such a name says what its files are, not which class they are of.
-_CONTAINER = r"(?i)(array|audio|clip|feat|feature|file|recording|sample|sound|wav)s?"
-_CONTAINER += "|data|dataset|raw|flac|mp3|ogg|np[yz]"
+_CONTAINER = re.compile(
+    r"(array|audio|clip|feat|feature|file|recording|sample|sound|wav)s?"
+    r"|data|dataset|raw|flac|mp3|ogg|np[yz]",
+    re.IGNORECASE,
+)
+
+
+class _Group(NamedTuple):
+    """A folder, with what its name and those of the folders above it say about its files."""
+
+    folder: Folder
+    split: str = ""
+    label: str = ""
+    is_split_final: bool = False  # if not, folders further down may still be splits
 
 
 def grouped(top: Folder, wanted: NameTest) -> Iterator[tuple[File, str, str]]:
     """Each wanted file with its split and its class."""
-    ahead, own_split = [(top, "", "")], top.name if is_split(top.name) else ""
+    own_split = top.name if is_split_word(top.name) else ""
+    has_named_files = not own_split and _files_name_splits(top, wanted)
+    for group, _ in _groups(top, wanted):
+        for file in group.folder.files(wanted):
+            split = group.split or (split_in_name(file.name) if has_named_files else own_split)
+            yield file, split, group.label
+
+
+def _files_name_splits(top: Folder, wanted: NameTest) -> bool:
+    """As in train_1.wav and test_1.wav. A few clips with such a word mean nothing."""
+    splits = set()
+    for file in top.files_below(wanted):
+        if not (split := split_in_name(file.name)):
+            return False
+        splits.add(split)
+    return len(splits) > 1
+
+
+def _groups(top: Folder, wanted: NameTest) -> Iterator[tuple[_Group, list[Folder]]]:
+    """Each folder that has wanted files in or below it, with its children that do too."""
+    ahead = [_Group(top)]
     while ahead:
-        folder, split, label = ahead.pop()
-        yield from ((file, split or own_split, label) for file in folder.files(wanted))
-        children = [child for child in folder.folders.values() if child.holds(wanted)]
-        is_splitting = not split and are_splits(children)
-        for child in reversed(children):
-            # An only folder may well be a class: a small test set has few.
-            is_above_all = not split and not any(child.files(wanted))
-            wraps = len(children) == 1 and (is_above_all or re.fullmatch(_CONTAINER, child.name))
-            named = "" if is_splitting or wraps else nfc(child.name)
-            ahead.append((child, nfc(child.name) if is_splitting else split, label or named))
+        group = ahead.pop()
+        children = [child for child in group.folder.folders.values() if child.holds(wanted)]
+        yield group, children
+        ahead += reversed(list(_child_groups(group, children, wanted)))
+
+
+def _child_groups(parent: _Group, children: list[Folder], wanted: NameTest) -> Iterator[_Group]:
+    if not parent.is_split_final and are_splits(children):
+        # Beside `train` and `test`, a folder `holdout` is a split too.
+        keeps_names = sum(is_split_word(child.name) for child in children) > 1
+        for child in children:
+            is_name_kept = keeps_names or is_split_word(child.name)
+            split = nfc(child.name) if is_name_kept else split_in_name(child.name)
+            yield _Group(child, split, parent.label, is_split_final=True)
+        return
+    have_one_split = not parent.is_split_final and all(
+        _may_be_split(child, parent) for child in children
+    )
+    for child in children:
+        # An only folder may well be a class, because a small test set has few.
+        only_wraps = len(children) == 1 and (
+            have_one_split
+            or _CONTAINER.fullmatch(child.name)
+            or not (parent.is_split_final or any(child.files(wanted)))
+        )
+        split = split_in_name(child.name) if have_one_split else parent.split
+        label = parent.label or ("" if only_wraps else nfc(child.name))
+        yield _Group(child, split, label, parent.is_split_final)
+
+
+def _may_be_split(folder: Folder, parent: _Group) -> bool:
+    """Within a class, folders are often called by random ids, which may hold a split's word."""
+    return is_subset_name(folder.name) if parent.label else bool(split_in_name(folder.name))
 
 
 def are_splits(folders: list[Folder]) -> bool:
-    """One `train` among `bus` and `car` is a vehicle."""
-    named = sum(bool(is_split(folder.name)) for folder in folders)
-    return named > 1 or named == len(folders)
+    """Whether sibling folders are splits. One `train` among `bus` and `car` is a vehicle."""
+    bare_words = sum(is_split_word(folder.name) for folder in folders)
+    if bare_words > 1 or bare_words == len(folders):
+        return True
+    splits = {split_in_name(folder.name) for folder in folders}
+    return len(splits) > 1 and "" not in splits
+
+
+def check_split_folders(top: Folder) -> None:
+    """Stop where some sibling folders name a split and others do not, as `data` and `test` do."""
+    for group, children in _groups(top, lambda name: is_audio(name) or is_array(name)):
+        if group.is_split_final or are_splits(children):
+            continue
+        named = [child for child in children if _may_be_split(child, group)]
+        unnamed = [child for child in children if not split_in_name(child.name)]
+        for child in named if unnamed else ():
+            is_vehicle = split_word_in(child.name) == "train" and len(unnamed) > 1
+            if not is_vehicle:
+                raise SoundshardError(
+                    printable(
+                        f"{top.path}: {child.place} is named like a split, but {unnamed[0].place} "
+                        "is not. If they are splits, name each as SPLIT=SOURCE. If they are "
+                        "classes, pass --source-kind class-folders. If all of it is for training, "
+                        "write train=SOURCE."
+                    )
+                )
 
 
 def _rows(corpus: FolderCorpus, wanted: NameTest, is_labelled: bool) -> Iterator[Row]:
-    loose, example, has_classes = 0, "", False
+    unlabelled, example, has_classes = 0, "", False
     for file, split, label in grouped(corpus.top, wanted):
         row = file.row()
-        row.split, row.labels = split, (label,) if is_labelled and label else ()
+        row.split = split
         if not label:
-            loose, example = loose + 1, example or file.place
-        has_classes |= bool(row.labels)
+            unlabelled, example = unlabelled + 1, example or file.place
+        elif is_labelled:
+            row.labels, has_classes = (label,), True
         yield row
-    if has_classes and loose:
-        corpus.notes.append(f"Files in no class folder have no label: {loose:,}, as {example}.")
+    if has_classes and unlabelled:
+        corpus.notes.append(
+            f"Files in no class folder have no label: {unlabelled:,}, as {example}."
+        )
 
 
 def _has_classes(top: Folder) -> bool:
     return any(label for _, _, label in grouped(top, is_audio))
 
 
-@layout(_has_classes, "audio in a folder for each class", generic=is_audio)
+@layout(_has_classes, "audio in a folder for each class", generic=is_audio, reads=is_audio)
 def class_folders(corpus: FolderCorpus) -> Iterator[Row]:
     return _rows(corpus, is_audio, is_labelled=True)
 
 
-@layout(lambda top: top.holds(is_audio), "audio files", generic=is_audio)
+@layout(lambda top: top.holds(is_audio), "audio files", generic=is_audio, reads=is_audio)
 def flat(corpus: FolderCorpus) -> Iterator[Row]:
     return _rows(corpus, is_audio, is_labelled=False)
 
 
-@layout(lambda top: top.holds(is_array), ".npy or .npz files", generic=is_array)
+@layout(lambda top: top.holds(is_array), ".npy or .npz files", generic=is_array, reads=is_array)
 def arrays(corpus: FolderCorpus) -> Iterator[Row]:
-    return (mark_arrays(row, corpus.options.allow_pickle) for row in _rows(corpus, is_array, True))
+    rows = _rows(corpus, is_array, is_labelled=True)
+    return (mark_arrays(row, corpus.options.allow_pickle) for row in rows)
 
 
 def text_beside(folder: Folder, audio: str) -> File | None:
+    """The transcript of the audio file with this name."""
     names = f"{stem(audio)}.txt", f"{stem(audio)}.TXT", f"{audio}.txt"
     return next(filter(None, map(folder.file, names)), None)
 
 
 def _is_transcribed(top: Folder) -> bool:
-    """A few descriptions among many clips do not make a transcribed corpus."""
-    clips = top.files_below(is_audio) if top.holds(is_text) else ()
-    has_text = [bool(text_beside(clip.folder, clip.name)) for clip in clips]
+    """A few text files among many clips do not make a transcribed corpus."""
+    if not top.holds(is_text):
+        return False
+    has_text = [bool(text_beside(clip.folder, clip.name)) for clip in top.files_below(is_audio)]
     return 2 * sum(has_text) >= len(has_text) > 0
 
 
-@layout(_is_transcribed, "audio, each with a .txt file", transcribed=True, generic=is_audio)
+def _is_audio_or_text(name: str) -> bool:
+    return is_audio(name) or is_text(name)
+
+
+@layout(
+    _is_transcribed,
+    "audio, each with a .txt file",
+    transcribed=True,
+    generic=is_audio,
+    reads=_is_audio_or_text,
+)
 def text_files(corpus: FolderCorpus) -> Iterator[Row]:
-    def read(clip: File) -> Row:
+    def read(found: tuple[File, str, str]) -> Row:
+        clip, split, _ = found
         row = corpus.with_text(clip.row(), text_beside(clip.folder, clip.name))
-        row.split = splits[clip.folder]
+        row.split = split
         return row
 
-    found = grouped(corpus.top, lambda name: is_audio(name) or is_text(name))
-    splits = {file.folder: split for file, split, _ in found}
-    yield from corpus.map(read, (clip for folder in splits for clip in folder.files(is_audio)))
-    for folder, split in splits.items():
-        for row in texts_without_audio(folder):
-            row.split = split
+    files = grouped(corpus.top, _is_audio_or_text)
+    yield from corpus.map(read, (found for found in files if is_audio(found[0].name)))
+    # A folder that has lost all its audio still has a split, so the texts count here too.
+    for group, _ in _groups(corpus.top, _is_audio_or_text):
+        for row in texts_without_audio(group.folder):
+            row.split = group.split or (corpus.top.name if is_split_word(corpus.top.name) else "")
             yield row
 
 
 def texts_without_audio(folder: Folder) -> Iterator[Row]:
-    """Call this once the folder's audio has taken its transcripts."""
-    suffix = next((f.name.removeprefix(stem(f.name)) for f in folder.files(is_audio)), ".wav")
-    for text in (file for file in folder.untaken() if is_text(file.name)):
-        text.take()
-        yield folder.missing(stem(text.name) + suffix * (not is_audio(stem(text.name))), text.place)
+    """A rejected row for each. Call this once the folder's audio has taken its transcripts."""
+    clip = next(folder.files(is_audio), None)
+    suffix = clip.name.removeprefix(stem(clip.name)) if clip else ".wav"
+    for text in folder.untaken():
+        if not is_text(text.name):
+            continue
+        name = stem(text.name)
+        if not is_audio(name):
+            name += suffix
+        if not folder.file(name):  # or else it is the clip's second transcript, and stays unused
+            text.take()
+            yield folder.missing(name, text.place)

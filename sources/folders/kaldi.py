@@ -13,12 +13,11 @@ from soundshard.core.errors import quoted
 from soundshard.core.row import Row
 from soundshard.core.unicode import nfc
 from soundshard.sources.folders.layout import FolderCorpus, layout
-from soundshard.sources.folders.names import is_subset
 from soundshard.sources.folders.tree import Folder
 from soundshard.sources.lines import key_and_rest
 from soundshard.sources.manifest.paths import PathResolver
+from soundshard.sources.splits import is_subset_name, split_in_name
 
-_DERIVED = re.compile(r"(utt|spk|reco)2\w+|(feats|cmvn|vad)\.scp|frame_shift")
 _SIDES = {"A": 0, "B": 1, "1": 0, "2": 1}
 _COMMAND = "wav.scp gives a shell command, and commands are never run. Put the audio file's path "
 _COMMAND += "there: most formats, SPHERE and FLAC among them, are read directly."
@@ -28,10 +27,10 @@ _COMMAND += "there: most formats, SPHERE and FLAC among them, are read directly.
 def kaldi(corpus: FolderCorpus) -> Iterator[Row]:
     def rows() -> Iterator[Row]:
         for root in corpus.roots:
-            root.pass_over(_DERIVED.fullmatch)
-            is_named = len(corpus.roots) > 1 or is_subset(root.name.replace("_", "-"))
+            is_named = len(corpus.roots) > 1 or is_subset_name(root.name)
+            split = nfc(root.name) if is_named else split_in_name(root.place)
             for row in _rows(root, corpus):
-                row.split = nfc(root.name) if is_named else ""
+                row.split = split
                 yield row
 
     corpus.transcribed = any(root.file("text") for root in corpus.roots)
@@ -81,6 +80,9 @@ def _rows(root: Folder, corpus: FolderCorpus) -> Iterator[Row]:
         if gender := genders.get(row.speaker or ""):
             row.columns = corpus.columns({"gender": gender[1]})
         yield row
+    for name in unused:  # the corpus lists these and wants no part of them, so they are not strays
+        if not _why_not_a_path(path := recordings[name][1]):
+            paths.find(_normal(path))
     if unused:
         example = f"{len(unused):,}, such as {quoted(min(unused))}"
         corpus.notes.append(f"{root.place}wav.scp: recordings without a segment: {example}.")

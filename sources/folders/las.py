@@ -23,7 +23,6 @@ def las_features(corpus: FolderCorpus) -> Iterator[Row]:
     if not corpus.options.allow_pickle:
         raise containers.pickle_refusal(f"The features in {corpus.roots[0].path}")
     for root in corpus.roots:
-        root.pass_over(re.compile(r".+-(featlen|chars|charlen|subwords|subwordlen)\.npy").fullmatch)
         found: dict[str, dict[int, File]] = defaultdict(dict)
         for file in root.files():
             if match := _FEATURES(file.name):
@@ -71,5 +70,5 @@ def _as_ids(tokens: Any) -> tuple[int, ...] | None:
 
 
 def _load(file: File) -> list[Any]:
-    with files.opened(file.path, None) as reader, warnings.catch_warnings(action="ignore"):
+    with files.opened(file.take().path, None) as reader, warnings.catch_warnings(action="ignore"):
         return list(np.load(reader, allow_pickle=True))

@@ -1,6 +1,5 @@
 """What a corpus layout is, and how it reads the corpus's text files."""
 
-import contextlib
 import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -11,16 +10,18 @@ from soundshard import storage
 from soundshard.core.drops import DropError, reject, rejected
 from soundshard.core.errors import SoundshardError, UsageError
 from soundshard.core.row import Row
-from soundshard.core.textfile import decode_blocks
+from soundshard.core.textfile import SharedEncoding, UnknownEncodingError
 from soundshard.core.unicode import nfc
 from soundshard.sources.corpus import Corpus, SourceOptions
-from soundshard.sources.folders.names import suffix
+from soundshard.sources.folders.names import is_paperwork, suffix
 from soundshard.sources.folders.tree import File, Folder, ListedFiles, NameTest
 from soundshard.sources.lines import read_lines
 from soundshard.sources.manifest.paths import PathResolver
 from soundshard.sources.manifest.table import Item
+from soundshard.sources.splits import is_split_word, split_in_folders
 
 _THREADS = 32
+_SAMPLE_FILES, _SAMPLE_BYTES = 300, 4096  # by which the transcripts' encoding is judged
 
 
 @dataclass(kw_only=True)
@@ -30,39 +31,41 @@ class FolderCorpus(Corpus):
     top: Folder  # the folder that the user named
     options: SourceOptions
     roots: list[Folder] = field(default_factory=list)  # where the layout was found
-    legacy_text: bytes | None = None
+    _encodings: dict[str, SharedEncoding] = field(default_factory=dict, init=False)
 
     def columns(self, cells: Mapping[str, str]) -> dict[str, str] | None:
+        """Those of a row's cells that the recipe keeps."""
         return {name: cells[name] for name in self.options.wanted_columns if name in cells} or None
 
     def paths(self, table: str) -> PathResolver:
+        """Finds the files that a table names, and takes them."""
         return PathResolver(table, self.options.audio_root, ListedFiles(self.top))
 
     def map(self, read: Callable[[Any], Item], items: Iterable[Any]) -> Iterator[Item]:
+        """`map`, on threads where the corpus is on an object store."""
         return storage.map_near(self.top.path, read, items, _THREADS)
 
     def lines(self, file: File | None) -> Iterator[tuple[str, str]]:
         """The origin and the text of each filled line of a list that the whole corpus needs."""
         if file:
-            yield from _filled(file, read_lines(file.take().path, self.options, self.warnings))
+            lines = read_lines(file.take().path, self.options, self.warnings)
+            yield from _filled_lines(file, lines)
 
     def transcript(self, file: File) -> dict[str, str]:
-        """Likewise for a small file whose faults concern only its own clips."""
-        (path, size, _), name, guessed = file.take(), file.place, list[str]()
+        """The filled lines of a small file, by origin. A fault in it rejects only its own clips."""
+        path, size, _ = file.take()
         if size > self.options.limits.line_bytes:
-            raise reject("bad_transcript", f"{name} has {size:,} bytes. Raise limits.line_bytes.")
+            message = f"{file.place} has {size:,} bytes. Raise limits.line_bytes."
+            raise reject("bad_transcript", message)
         try:
-            data, kin = storage.read(path), lambda: self._legacy_text(suffix(name))
-            text = "".join(decode_blocks([data], name, self.options.encoding, guessed, kin))
+            text = self._encoding_of(suffix(file.name)).decode(storage.read(path), file.place)
         except OSError as error:
-            raise reject("bad_transcript", f"Cannot read {name}: {error.strerror}.") from None
-        except (UsageError, storage.StorageError):
-            raise
+            raise reject("bad_transcript", f"Cannot read {file.place}: {error.strerror}.") from None
+        except (UsageError, UnknownEncodingError, storage.StorageError):
+            raise  # these concern every file
         except SoundshardError as error:
             raise reject("bad_transcript", str(error)) from None
-        if guessed and not any(w.endswith(guessed[0].removeprefix(name)) for w in self.warnings):
-            self.warnings.append(f"Text such as {guessed[0]}")
-        return dict(_filled(file, enumerate(text.split("\n"), 1)))
+        return dict(_filled_lines(file, enumerate(text.split("\n"), 1)))
 
     def with_text(self, row: Row, file: File | None, comment: tuple[str, ...] = ()) -> Row:
         """Give a row the text of a file that belongs to it alone. An empty file gives none."""
@@ -73,25 +76,41 @@ class FolderCorpus(Corpus):
             row.drop = row.drop or error.drop
         return row
 
-    def _legacy_text(self, like: str) -> bytes:
-        """The transcripts that are not UTF-8. One alone is too little to tell a code page by."""
-        if self.legacy_text is None:
-            kin = itertools.islice(self.top.files_below(lambda name: suffix(name) == like), 200)
-            texts = self.map(lambda file: storage.read(file.path, 0, 4096), kin)
-            legacy = (text for text in texts if "\ufffd" in text.decode(errors="replace")[:-1])
-            with contextlib.suppress(OSError):  # such a file rejects its own clip
-                self.legacy_text = b"\n".join(t for t in legacy if t.split()[1:] and 0 not in t)
-        return self.legacy_text or b""
+    def _encoding_of(self, file_suffix: str) -> SharedEncoding:
+        """The transcripts with one suffix are judged together, since each is short."""
+        if file_suffix not in self._encodings:
+            samples = functools.partial(self._samples, file_suffix)
+            shared = SharedEncoding(samples, self.options.encoding, self.warnings)
+            self._encodings.setdefault(file_suffix, shared)  # another thread may have been first
+        return self._encodings[file_suffix]
+
+    def _samples(self, file_suffix: str) -> Iterator[bytes]:
+        def start_of(file: File) -> bytes:
+            try:
+                data = storage.read(file.path, 0, _SAMPLE_BYTES)
+            except OSError:  # such a file rejects its own clip
+                return b""
+            # Half a character at the end would make a UTF-8 file look like another encoding.
+            return data if file.size <= _SAMPLE_BYTES else data.rpartition(b" ")[0]
+
+        files = self.top.files_below(
+            lambda name: suffix(name) == file_suffix and not is_paperwork(name)
+        )
+        return self.map(start_of, itertools.islice(files, _SAMPLE_FILES))
 
 
 class CorpusLayout(NamedTuple):
-    """A layout with marks of its own is sought at any depth; a generic one is judged at the top."""
+    """How to recognise one layout of folders, and how to read it.
+
+    A layout with marks of its own is sought at any depth. A generic one is judged at the top.
+    """
 
     is_root: Callable[[Folder], object]
     expects: str  # completes "…which needs"
     read: Callable[[FolderCorpus], Iterator[Row]]
     transcribed: bool = False
     generic: NameTest | None = None  # the files that it can read in any folder, when asked to
+    reads: NameTest | None = None  # all the files that it may use, if their names tell
     flags: tuple[str, ...] = ()  # those of --column, --delimiter and --audio-root that it obeys
 
 
@@ -100,9 +119,15 @@ def layout(*marks: Any, **more: Any) -> Callable[..., CorpusLayout]:
     return functools.partial(CorpusLayout, *marks, **more)
 
 
+def split_of_root(root: Folder) -> str:
+    """The split that a corpus's folder names, itself or by the folders above it in the source."""
+    return root.name if is_split_word(root.name) else split_in_folders(root.place.split("/"))
+
+
 def malformed(file: File, origin: str, message: str) -> Row:
+    """The rejected row for a line that cannot be read."""
     return Row(nfc(origin), file.path, origin, drop=rejected("bad_row", message))
 
 
-def _filled(file: File, lines: Iterable[tuple[int, str]]) -> Iterator[tuple[str, str]]:
+def _filled_lines(file: File, lines: Iterable[tuple[int, str]]) -> Iterator[tuple[str, str]]:
     return ((f"{file.place}:{number}", text) for number, line in lines if (text := line.strip()))

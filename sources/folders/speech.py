@@ -11,12 +11,13 @@ from soundshard.core.errors import SoundshardError, quoted
 from soundshard.core.row import Row
 from soundshard.core.unicode import nfc
 from soundshard.sources.folders.generic import text_beside, texts_without_audio
-from soundshard.sources.folders.layout import FolderCorpus, layout, malformed
-from soundshard.sources.folders.names import is_audio, is_split, is_subset, is_text, stem
+from soundshard.sources.folders.layout import FolderCorpus, layout, malformed, split_of_root
+from soundshard.sources.folders.names import is_audio, is_text, stem
 from soundshard.sources.folders.tree import File, Folder
 from soundshard.sources.lines import key_and_rest
 from soundshard.sources.manifest import read_table
 from soundshard.sources.manifest.rows import RowMaker
+from soundshard.sources.splits import is_split_word, is_subset_name
 
 Utterance = tuple[str, str, str]  # the origin, the stem of its audio file, and its text
 
@@ -29,7 +30,10 @@ def _pair(utterances: Iterable[Utterance], folders: list[Folder], suffix: str) -
     """A row for each text, then one for each audio file that has none. Ids are the stems."""
     audio: dict[str, File] = {}
     for clip in (clip for folder in folders for clip in folder.files(is_audio)):
-        audio.setdefault(nfc(stem(clip.name)), clip)  # a second is a converted copy
+        first = audio.setdefault(nfc(stem(clip.name)), clip)
+        # A copy beside the publisher's own file says nothing new. Other pairs stop the run.
+        if first.name.endswith(suffix):
+            clip.take()
     seen, unreadable = set(), None
     try:
         for origin, key, text in utterances:
@@ -64,13 +68,11 @@ def librispeech(corpus: FolderCorpus) -> Iterator[Row]:
         texts = ((origin, *key_and_rest(" ".join(line.split()))) for origin, line in lines)
         return list(_pair(texts, [chapter], ".flac"))
 
-    for folder in corpus.top.descend():
-        folder.pass_over(("BOOKS.TXT", "CHAPTERS.TXT", "SPEAKERS.TXT").__contains__)
     subsets = [f"//{chapter.path}".split("/")[-3] for chapter in corpus.roots]
     are_several = len(set(subsets)) > 1
     for subset, rows in zip(subsets, corpus.map(read, corpus.roots), strict=True):
         for row in rows:
-            row.split = subset if are_several or is_subset(subset) else ""
+            row.split = subset if are_several or is_subset_name(subset) else ""
             if parts := re.fullmatch(r"([^-]+)-([^-]+)-[^-]+", row.id):
                 row.speaker, row.columns = parts[1], corpus.columns({"chapter": parts[2]})
             yield row
@@ -86,7 +88,7 @@ def timit(corpus: FolderCorpus) -> Iterator[Row]:
     """`<TRAIN or TEST>/<dialect>/<speaker>/SA1.WAV`, with a `.TXT` beside it, in any case."""
 
     def read(folder: Folder) -> Iterator[Row]:
-        folder.pass_over(lambda name: is_audio(name) or name.lower().endswith((".phn", ".wrd")))
+        folder.pass_over(is_audio)
         for audio in folder.files(is_audio):
             twin = stem(audio.name) if is_audio(stem(audio.name)) else ""
             if not folder.file(twin):  # some copies add SA1.WAV.wav, in RIFF
@@ -98,7 +100,7 @@ def timit(corpus: FolderCorpus) -> Iterator[Row]:
         part, dialect = (part, dialect) if re.fullmatch(r"DR\d", dialect) else (dialect, "")
         for row in rows:
             row.text = re.sub(r"^\d+ \d+( |$)", "", " ".join((row.text or "").split())) or None
-            row.split, row.speaker = part.lower() if is_split(part) else "", speaker
+            row.split, row.speaker = part.lower() if is_split_word(part) else "", speaker
             row.columns = corpus.columns({"dialect": dialect, "sex": speaker[0]})
             yield row
 
@@ -126,7 +128,6 @@ def voxforge(corpus: FolderCorpus) -> Iterator[Row]:
         yield from ((text.place, key, "") for key, text in texts.items())
 
     def read(submission: Folder) -> list[Row]:
-        submission.child("etc").pass_over()
         texts = {nfc(stem(file.name)): file for file in submission.child("txt").files(is_text)}
         folders, name = _recordings(submission) or [submission.child("wav")], nfc(submission.name)
         rows = list(_pair(utterances(submission, texts), folders, f".{folders[0].name}"))
@@ -136,7 +137,7 @@ def voxforge(corpus: FolderCorpus) -> Iterator[Row]:
                 row.drop = None if row.stamp else row.drop  # it needs no prompt
                 corpus.with_text(row, text, comment=(";",))
             row.id, row.speaker = f"{name}/{row.id}", name if user == "anonymous" else user
-            row.split = next(filter(is_split, submission.path.split("/")[:-3:-1]), "")
+            row.split = next(filter(is_split_word, submission.path.split("/")[:-3:-1]), "")
         return rows
 
     # A submission without any text is no sign of VoxForge, but it is part of it.
@@ -155,8 +156,8 @@ def common_voice(corpus: FolderCorpus) -> Iterator[Row]:
     """`validated.tsv` counts only where the tables of the splits have no rows."""
     # --column and --delimiter are meant for the manifests among the sources.
     options = dataclasses.replace(corpus.options, columns={}, delimiter=None)
+    corpus.may_lack_splits = True  # a small language has only validated.tsv
     for locale in corpus.roots:
-        locale.pass_over(lambda name: name.lower().endswith(".tsv"))
         row = None
         for file in filter(None, map(locale.file, _VOICE_TABLES)):
             split = stem(file.name).removeprefix("validated")
@@ -202,7 +203,7 @@ def ljspeech(corpus: FolderCorpus) -> Iterator[Row]:
     def rows() -> Iterator[Row]:
         for file in filter(None, (root.file("metadata.csv") for root in corpus.roots)):
             for row in numbered_rows(file) if is_numbered else _ljspeech_rows(file, corpus):
-                row.split = row.split or (file.folder.name if is_split(file.folder.name) else "")
+                row.split = row.split or split_of_root(file.folder)
                 yield row
 
     if is_numbered := "".join(corpus.options.columns.values()).isdecimal():

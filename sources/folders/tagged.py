@@ -11,8 +11,8 @@ from soundshard.core.errors import SoundshardError, closest, quoted
 from soundshard.core.row import Row
 from soundshard.core.unicode import nfc
 from soundshard.sources.folders.generic import are_splits
-from soundshard.sources.folders.layout import FolderCorpus, layout, malformed
-from soundshard.sources.folders.names import is_audio, is_split
+from soundshard.sources.folders.layout import FolderCorpus, layout, malformed, split_of_root
+from soundshard.sources.folders.names import is_audio
 from soundshard.sources.folders.tree import File, Folder
 from soundshard.sources.manifest.cells import split_line
 
@@ -67,10 +67,14 @@ def speech_commands(corpus: FolderCorpus) -> Iterator[Row]:
             example = f"{len(in_both):,}, such as {min(in_both)}"
             corpus.notes.append(f"Clips that both lists name go to test only: {example}.")
         if noise := root.folders.get("_background_noise_"):
-            noise.pass_over()
             corpus.notes.append(f"{noise.place} is not a class and was left out.")
-        has_lists = any(map(root.file, _COMMAND_LISTS.values()))
-        unlisted = "train" if has_lists else root.name if is_split(root.name) else ""
+        absent = [name for name in _COMMAND_LISTS.values() if not root.file(name)]
+        if len(absent) == 1 and corpus.options.needs_splits:
+            raise SoundshardError(
+                f"{root.path} lacks {absent[0]}, so the clips that it lists would go into train. "
+                "Restore it. If there is no such split, make it an empty file."
+            )
+        unlisted = split_of_root(root) if len(absent) == len(_COMMAND_LISTS) else "train"
         words = (folder for folder in root.folders.values() if folder is not noise)
         files = (file for word in words for file in word.files_below(is_audio))
         present = {nfc(file.place.removeprefix(root.place)): file for file in files}

@@ -23,6 +23,8 @@ _MISSING = rejected("missing", "The corpus lists this clip, but its audio is abs
 
 
 class File(NamedTuple):
+    """One file of a listed folder."""
+
     folder: "Folder"
     position: int
     name: str
@@ -36,12 +38,24 @@ class File(NamedTuple):
         """The path from the folder that the user named."""
         return self.folder.place + self.name
 
-    def take(self) -> Entry:
-        """The file's identity. What is never taken is reported as left out."""
+    @property
+    def size(self) -> int:
+        return self.folder.sizes[self.position]
+
+    @property
+    def is_taken(self) -> bool:
+        return bool(self.folder.taken[self.position])
+
+    @property
+    def entry(self) -> Entry:
         folder, index = self.folder, self.position
-        folder.taken[index] = True
         stamp = folder.stamps[folder.ends[index] : folder.ends[index + 1]]
         return Entry(self.path, folder.sizes[index], stamp.decode())
+
+    def take(self) -> Entry:
+        """Mark the file as used. A file that is never taken stops the run: see accounting.py."""
+        self.folder.taken[self.position] = True
+        return self.entry
 
     def row(self, id: str = "", origin: str = "") -> Row:
         (path, size, stamp), place = self.take(), self.place
@@ -58,7 +72,10 @@ class File(NamedTuple):
 
 @dataclass(slots=True, eq=False)
 class Folder:
-    """Files are kept in columns: an object for each would triple the memory of a large corpus."""
+    """A listed folder, with all that is below it.
+
+    Its files are kept in columns: an object for each would triple the memory of a large corpus.
+    """
 
     path: str
     place: str = ""  # empty, or ends in a slash
@@ -90,10 +107,11 @@ class Folder:
         return file.row(origin=origin) if file else self.missing(relative, origin)
 
     def missing(self, name: str, origin: str, id: str = "") -> Row:
+        """The rejected row for a clip that should be in this folder."""
         return Row(nfc(id or self.place + name), f"{self.path}/{name}", origin, drop=_MISSING)
 
     def child(self, name: str) -> "Folder":
-        """An absent one is empty."""
+        """The folder of that name in this one, or an empty folder if there is none."""
         return self.folders.get(name) or Folder(f"{self.path}/{name}", f"{self.place}{name}/")
 
     def untaken(self) -> Iterator[File]:
@@ -115,13 +133,13 @@ class Folder:
         return any(self.files_below(wanted))
 
     def pass_over(self, wanted: NameTest = bool) -> None:
-        """Leave files out without a word, because the corpus is known to have them."""
+        """Count files as used, because they only repeat files that are."""
         for file in self.files(wanted):
             file.take()
 
 
 class ListedFiles(FileFinder):
-    """Answers from a folder's listing where it can. That has no hidden files."""
+    """Finds files in a folder's listing. It asks the store only for those outside, or hidden."""
 
     def __init__(self, top: Folder) -> None:
         super().__init__()
@@ -162,4 +180,5 @@ def build_tree(location: str, entries: Iterable[Entry]) -> Folder:
 
 
 def lone_file(entry: Entry) -> File:
+    """A file in a folder that lists nothing else."""
     return next(build_tree(posixpath.dirname(entry.path), [entry]).files())

@@ -1,41 +1,40 @@
 """Datasets that other tools wrote. docs/other-tools.md has the rules."""
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from soundshard.core.row import Row
 from soundshard.sources.corpus import Corpus, SourceOptions
 from soundshard.sources.tools import hugging_face, lhotse, nemo
-from soundshard.storage import Entry
+from soundshard.sources.tools.dataset import ToolDataset
 
-# Each opens the files of its kind. The flag says that there is one, which the user named.
-_OPENERS: dict[str, Callable[[list[Entry], bool, SourceOptions], Iterator[Corpus]]] = {
-    "hugging-face": hugging_face.open_files,
-    "lhotse": lhotse.open_files,
-    "nemo-tarred": nemo.open_files,
-}
-KINDS = tuple(_OPENERS)
+__all__ = ["KINDS", "ToolDataset", "detect", "read"]
+
+# Each module has `is_dataset`, and `read`, which gives a part for each of the dataset's tables.
+_TOOLS = {"hugging-face": hugging_face, "lhotse": lhotse, "nemo-tarred": nemo}
+KINDS = tuple(_TOOLS)
 
 
-def open_dataset(location: str, files: list[Entry], options: SourceOptions) -> Corpus | None:
-    """`files` are those in the folder at `location`, or the file there."""
-    is_named = bool(files) and files[0].path == location
-    for kind, open_files in _OPENERS.items():
-        if options.kind in (None, kind):
-            parts = open_files(files, is_named, options)
-            if first := next(parts, None):
-                return _joined(kind, first, parts)
-    return None
+def detect(location: str, paths: list[str], options: SourceOptions) -> str | None:
+    """The tool that wrote the files. `paths` are those in the folder, or the file at `location`."""
+    dataset = ToolDataset(location, paths, options)
+    return next((kind for kind, tool in _TOOLS.items() if tool.is_dataset(dataset)), None)
 
 
-def _joined(kind: str, first: Corpus, others: Iterator[Corpus]) -> Corpus:
-    """The parts are alike, so the notes of the first do for all."""
+def read(kind: str, dataset: ToolDataset) -> Corpus | None:
+    """The rows of all the dataset's tables, or None if it has no table of that tool."""
+    parts: Iterator[Corpus] = _TOOLS[kind].read(dataset)
+    if (first := next(parts, None)) is None:
+        return None
 
     def rows() -> Iterator[Row]:
-        for part in itertools.chain([first], others):
-            yield from part.rows
+        for part in itertools.chain([first], parts):
+            for row in part.rows:
+                dataset.use_holder_of(row.path)
+                yield row
             whole.label_ids |= part.label_ids
             whole.warnings[:] = whole.warnings or part.warnings
 
+    # The parts are alike, so the notes of the first do for all.
     whole = Corpus(kind=kind, rows=rows(), classes=first.classes, notes=first.notes)
     return whole

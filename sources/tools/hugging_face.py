@@ -8,90 +8,148 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+import xxhash
+
 from soundshard import storage
 from soundshard.core.drops import rejected
 from soundshard.core.errors import SoundshardError, UsageError, printable, quoted
+from soundshard.core.row import DEFAULT_SPLIT
 from soundshard.sources.corpus import Corpus, SourceOptions
-from soundshard.sources.folders.names import is_split
 from soundshard.sources.lines import file_name
-from soundshard.sources.tools.samples import ALREADY_CUT, Sample, open_samples
-from soundshard.storage import Entry
+from soundshard.sources.splits import is_split_word, split_in_name
+from soundshard.sources.tools.dataset import ToolDataset
+from soundshard.sources.tools.samples import ALREADY_CUT, Sample, nested_columns, open_samples
 
 _SHARD = re.compile(r"(\w+(?:\.\w+)*)-\d{5}-of-(\d{5})\b.*")
+_AUDIO_START = re.compile(
+    rb"(RIFF|RF64)....WAVE|fLaC|OggS|ID3|\xff[\xe2\xe3\xf2\xf3\xfa\xfb]|NIST_1A|FORM....AIF"
+    rb"|....ftyp(M4A|mp4|isom)|\x1a\x45\xdf\xa3",
+    re.DOTALL,
+)
+_HEAVY_TYPE = re.compile(r"binary|struct|map<|list<.*(float|double|list<)")
+_BATCH_ROWS = 1024
+_ROWS_SNIFFED = 8
 _NO_AUDIO = rejected("bad_row", "The row has neither audio nor a path. Remove it.")
 
 
-def open_files(files: list[Entry], is_named: bool, options: SourceOptions) -> Iterator[Corpus]:
-    paths = [file.path for file in files if file.path.lower().endswith(".parquet")]
-    if not paths or not any(_Table(path, options).column for path in paths):
-        return
-    if not is_named:
+def is_dataset(dataset: ToolDataset) -> bool:
+    return any(_Table(path, dataset.options).column for path in _parquet_files(dataset))
+
+
+def read(dataset: ToolDataset) -> Iterator[Corpus]:
+    options, paths = dataset.options, _parquet_files(dataset)
+    if not dataset.is_one_file:
         _check_shards(paths)
-    for path in paths:
-        table = _Table(path, options)
-        if table.column:
-            corpus = open_samples(file_name(path), table.samples(), options, ALREADY_CUT)
-            corpus.classes = tuple(table.classes.get(table.label, ())) or None
-            if table.classes and not corpus.classes and "label" not in options.columns:
-                name = printable(next(iter(table.classes)))
-                corpus.notes.append(f"For the classes of {name}, pass --column label={name}.")
-            yield corpus
+    tables = [table for path in paths if (table := _Table(path, options)).column]
+    splits = _splits(dataset, [table.path for table in tables])
+    with_repeats = _splits_with_repeated_paths(tables, splits)
+    names = collections.Counter(zip(splits, (file_name(t.path) for t in tables), strict=True))
+    for table, split in zip(tables, splits, strict=True):
+        dataset.used.add(table.path)
+        name = file_name(table.path)
+        if names[split, name] > 1:  # a row's id may be made from this name
+            name = printable(dataset.place(table.path))
+        paths_are_ids = "id" not in options.columns and split not in with_repeats
+        samples = table.samples(name, split, paths_are_ids)
+        corpus = open_samples(name, samples, options, ALREADY_CUT)
+        corpus.classes = tuple(table.classes.get(table.label, ())) or None
+        if table.classes and not corpus.classes and "label" not in options.columns:
+            corpus.notes += [
+                printable(f"For the classes of {column}, pass --column label={column}.")
+                for column in table.classes
+            ]
+        yield corpus
 
 
-def _split_of(path: str) -> str:
-    """From `train-00000-of-00004.parquet`, `train.parquet` or `train.100/0000.parquet`."""
+def _parquet_files(dataset: ToolDataset) -> list[str]:
+    return [path for path in dataset.paths if path.lower().endswith(".parquet")]
+
+
+def _splits(dataset: ToolDataset, paths: list[str]) -> list[str]:
+    """The usual rule, except that the Hub's own forms can give a split any name."""
+    splits = []
+    for path, usual in zip(paths, dataset.splits(paths), strict=True):
+        stated = _stated_split(path)
+        # In test/shard-00000-of-00002.parquet, "shard" is no split.
+        is_overruled = usual and not split_in_name(stated)
+        splits.append(usual if is_overruled else stated)
+    return splits
+
+
+def _stated_split(path: str) -> str:
+    """From `extra-00000-of-00004.parquet`, `train.clean.parquet` or `train.100/0000.parquet`."""
     folder, name = path.split("/")[-2:]
-    if shard := _SHARD.fullmatch(name):
-        return "" if shard[1] == "data" else shard[1]
-    names = (name.rpartition(".")[0], folder)
-    return next((name for name in names if is_split(name.partition(".")[0])), "")
+    if (shard := _SHARD.fullmatch(name)) and shard[1] != "data":
+        return shard[1]
+    candidates = (name.rpartition(".")[0], folder)
+    return next((text for text in candidates if is_split_word(text.partition(".")[0])), "")
 
 
 def _check_shards(paths: list[str]) -> None:
-    folders: dict[str, str] = {}
-    present = collections.defaultdict(list)
+    """Stop at a repository with several configurations, and at a download that is not finished."""
+    folder_of_split: dict[str, str] = {}
+    present: collections.Counter[tuple[str, str, int]] = collections.Counter()
     for path in paths:
         folder, name = posixpath.split(path)
-        split = _split_of(path)
-        if split and folders.setdefault(split, folder) != folder:
+        split = _stated_split(path)
+        if split_in_name(split) and folder_of_split.setdefault(split, folder) != folder:
             raise UsageError(
                 printable(
-                    f"Both {folders[split]} and {folder} have a split {split}, so they are two "
-                    "configurations. Name the folder of each that you want."
+                    f"Both {folder_of_split[split]} and {folder} have a split {split}, so they are "
+                    "two configurations. Name the folder of each that you want."
                 )
             )
         if shard := _SHARD.fullmatch(name):
-            present[folder, shard[1], int(shard[2])].append(path)
+            present[folder, shard[1], int(shard[2])] += 1
     for (folder, split, total), found in present.items():
-        if len(found) < total:
+        if found < total:
             raise SoundshardError(
-                f"{printable(folder)} has {len(found):,} of the {total:,} files of {split}. "
+                f"{printable(folder)} has {found:,} of the {total:,} files of {split}. "
                 "Finish the download, or name the files themselves."
             )
 
 
+def _splits_with_repeated_paths(tables: list["_Table"], splits: list[str]) -> set[str]:
+    """The splits in which two files store the same path, so that paths cannot be ids there."""
+    files_by_split = collections.defaultdict(list)
+    for table, split in zip(tables, splits, strict=True):
+        files_by_split[split or DEFAULT_SPLIT].append(table)
+    with_repeats = set()
+    for split, files in files_by_split.items():
+        seen: set[int] = set()
+        for table in files if len(files) > 1 else ():
+            paths = table.stored_paths()
+            if not _are_unique(paths):
+                continue  # its own rows get other ids anyway
+            hashes = {xxhash.xxh3_64_intdigest(path.encode()) for path in paths}
+            if not seen.isdisjoint(hashes):
+                with_repeats.add(split)
+                break
+            seen |= hashes
+    return {split for split in splits if (split or DEFAULT_SPLIT) in with_repeats}
+
+
+def _are_unique(paths: list[str]) -> bool:
+    return all(paths) and len(set(paths)) == len(paths)
+
+
 class _Table:
+    """One Parquet file. `column` is that of its audio, or None if it has no audio."""
+
     def __init__(self, path: str, options: SourceOptions) -> None:
-        self._path = path
-        self._root = options.audio_root or posixpath.dirname(path)
-        self._paths_are_ids = "id" not in options.columns
-        self.column: str | None = None  # of audio; None in any other Parquet file
+        self.path = path
+        self.column: str | None = None
         self.classes: dict[str, list[str]] = {}  # by column
+        self._options = options
         if storage.read(path, 0, 4) != b"PAR1":
             if _SHARD.fullmatch(posixpath.basename(path)):
                 raise SoundshardError(f"{printable(path)} is not Parquet. Download it again.")
             return
         with self._opened() as file:
-            schema = file.schema_arrow
-            features = _features(schema.metadata or {})
-            self.classes = {n: c for n, feature in features.items() if (c := _classes(feature))}
-            audio = [
-                field.name
-                for field in schema
-                if {child.name for child in field.flatten()}
-                == {f"{field.name}.bytes", f"{field.name}.path"}
-                and _type_of(features.get(field.name)) in ("Audio", None)
-            ]
+            features = _features(file.schema_arrow.metadata or {})
+            audio = _audio_columns(file, features)
+            self._leaves = [file.schema.column(n).path for n in range(file.metadata.num_columns)]
+        self.classes = {name: found for name in features if (found := _classes(features[name]))}
         self.label = options.columns.get("label", "label" if "label" in features else "labels")
         chosen = options.columns.get("path")
         if chosen is None and len(audio) > 1:
@@ -101,35 +159,54 @@ class _Table:
             )
         self.column = next((name for name in audio if chosen in (None, name)), None)
 
-    def samples(self) -> Iterator[Sample]:
-        name, split = file_name(self._path), _split_of(self._path)
+    def stored_paths(self) -> list[str]:
+        """The path that each row stores beside its bytes, or ""."""
+        leaf = f"{self.column}.path"
         with self._opened() as file:
-            light = [field.name for field in file.schema_arrow if _is_light(field.type)]
-            names = file.read([f"{self.column}.path"], use_threads=False).flatten()[0].to_pylist()
-            are_ids = self._paths_are_ids and all(names) and len(set(names)) == len(names)
-            batches = file.iter_batches(1024, columns=light, use_threads=False)
-            records = (record for batch in batches for record in batch.to_pylist())
-            for number, (stored, is_embedded) in enumerate(
-                zip(names, self._embedded(file), strict=True)
-            ):
-                fields = next(records) if light else {}
-                for column in self.classes.keys() & fields.keys():
-                    named = _named(fields[column], self.classes[column])
-                    is_list = column == self.label or isinstance(fields[column], list)
-                    fields[column] = named if is_list else "".join(named)
-                path, origin = f"{self._path}/{self.column}/{number}", f"{name}:{number + 1}"
-                if stored and not is_embedded:
-                    path = stored if "://" in stored else storage.join(self._root, stored)
-                drop = None if stored or is_embedded else _NO_AUDIO
-                yield Sample(path, stored if are_ids else origin, origin, fields, split, drop)
+            if leaf not in self._leaves:
+                return [""] * int(file.metadata.num_rows)
+            cells = file.read([leaf], use_threads=False).flatten()[0]
+            return [path or "" for path in cells.to_pylist()]
 
-    def _embedded(self, file: Any) -> Iterator[bool]:
-        """Whether each row has bytes. Only a row group that mixes both kinds has to be read."""
-        leaf = f"{self.column}.bytes"
-        paths = [file.schema.column(n).path for n in range(file.metadata.num_columns)]
+    def samples(self, name: str, split: str, paths_are_ids: bool) -> Iterator[Sample]:
+        """`name` is what origins call this file."""
+        paths = self.stored_paths()
+        paths_are_ids = paths_are_ids and _are_unique(paths)
+        root = self._options.audio_root or posixpath.dirname(self.path)
+        with self._opened() as file:
+            rows = zip(paths, self._has_bytes(file), self._fields(file), strict=True)
+            for number, (stored, has_bytes, fields) in enumerate(rows):
+                path, origin = f"{self.path}/{self.column}/{number}", f"{name}:{number + 1}"
+                if stored and not has_bytes:
+                    path = stored if "://" in stored else storage.join(root, stored)
+                drop = None if stored or has_bytes else _NO_AUDIO
+                yield Sample(path, stored if paths_are_ids else origin, origin, fields, split, drop)
+
+    def _fields(self, file: Any) -> Iterator[dict[str, Any]]:
+        """Each row's text, numbers and lists of names. Media and embeddings are not read."""
+        nested = nested_columns(self._options) - {self.column}
+        columns = [
+            field.name
+            for field in file.schema_arrow
+            if field.name in nested or not _HEAVY_TYPE.search(str(field.type))
+        ]
+        if not columns:
+            yield from ({} for _ in range(file.metadata.num_rows))
+            return
+        for batch in file.iter_batches(_BATCH_ROWS, columns=columns, use_threads=False):
+            for fields in batch.to_pylist():
+                for column in self.classes.keys() & fields.keys():
+                    names = _class_names(fields[column], self.classes[column])
+                    is_list = column == self.label or isinstance(fields[column], list)
+                    fields[column] = names if is_list else "".join(names)
+                yield fields
+
+    def _has_bytes(self, file: Any) -> Iterator[bool]:
+        """For each row. Only a row group that mixes both kinds of row has to be read."""
+        leaf = self.column if self.column in self._leaves else f"{self.column}.bytes"
         for number in range(file.num_row_groups):
             group = file.metadata.row_group(number)
-            counts = group.column(paths.index(leaf)).statistics
+            counts = group.column(self._leaves.index(leaf)).statistics
             if counts and counts.has_null_count and counts.null_count in (0, group.num_rows):
                 yield from [not counts.null_count] * group.num_rows
             else:
@@ -137,17 +214,36 @@ class _Table:
                 yield from cells.is_valid().to_pylist()
 
     def _opened(self) -> contextlib.AbstractContextManager[Any]:
-        from soundshard.sources.manifest.parquet import open_parquet
+        from soundshard.sources.manifest.parquet import open_parquet  # pyarrow is slow to import
 
-        return open_parquet(self._path)
+        return open_parquet(self.path)
 
 
-def _is_light(kind: Any) -> bool:
-    """Text, numbers and lists of names or classes; not media or embeddings."""
-    return not re.search(r"binary|struct|map<|list<.*(float|double|list<)", str(kind))
+def _audio_columns(file: Any, features: dict[str, Any]) -> list[str]:
+    """Hugging Face's structs of bytes and a path, or else other columns that hold audio files."""
+    structs, others = [], {}
+    for field in file.schema_arrow:
+        if _type_of(features.get(field.name)) not in ("Audio", "Value", None):
+            continue
+        leaves = {child.name for child in field.flatten()}
+        if leaves == {f"{field.name}.bytes", f"{field.name}.path"}:
+            structs.append(field.name)
+        elif f"{field.name}.bytes" in leaves:
+            others[field.name] = f"{field.name}.bytes"
+        elif str(field.type) in ("binary", "large_binary"):
+            others[field.name] = field.name
+    return structs or [name for name, leaf in others.items() if _starts_with_audio(file, leaf)]
+
+
+def _starts_with_audio(file: Any, leaf: str) -> bool:
+    for batch in file.iter_batches(_ROWS_SNIFFED, columns=[leaf], use_threads=False):
+        cells = (cell["bytes"] if isinstance(cell, dict) else cell for cell in batch[0].to_pylist())
+        return any(isinstance(cell, bytes) and _AUDIO_START.match(cell) for cell in cells)
+    return False
 
 
 def _features(metadata: dict[bytes, bytes]) -> dict[str, Any]:
+    """What the `datasets` library says about each column."""
     try:
         return dict(json.loads(metadata[b"huggingface"])["info"]["features"])
     except (KeyError, TypeError, ValueError):
@@ -159,7 +255,7 @@ def _type_of(feature: Any) -> Any:
 
 
 def _classes(feature: Any) -> list[str]:
-    """Of a ClassLabel, or of a list of them in any of its spellings."""
+    """The names of a ClassLabel, or of a list of them in any of its spellings."""
     if isinstance(feature, list) and feature:
         feature = feature[0]
     elif isinstance(feature, dict):
@@ -167,7 +263,7 @@ def _classes(feature: Any) -> list[str]:
     return list(map(str, feature.get("names") or ())) if _type_of(feature) == "ClassLabel" else []
 
 
-def _named(cell: Any, classes: list[str]) -> list[str]:
-    """-1 stands for no class."""
+def _class_names(cell: Any, classes: list[str]) -> list[str]:
+    """The names for a cell's numbers. -1 stands for no class."""
     numbers = (n for n in (cell if isinstance(cell, list) else [cell]) if n not in (None, -1))
     return [classes[n] if n in range(len(classes)) else str(n) for n in numbers]

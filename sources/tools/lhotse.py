@@ -4,7 +4,7 @@ import itertools
 import os
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 import msgspec
@@ -16,11 +16,15 @@ from soundshard.core.row import Row
 from soundshard.core.unicode import nfc
 from soundshard.sources.corpus import Corpus, SourceOptions
 from soundshard.sources.files import FileFinder, reject_invalid_name
-from soundshard.sources.folders.names import is_subset, stem, suffix
+from soundshard.sources.folders.names import stem, suffix
+from soundshard.sources.json_text import decode_json
 from soundshard.sources.lines import file_name, read_blocks, read_lines
+from soundshard.sources.splits import is_subset_name
+from soundshard.sources.tools.dataset import ToolDataset
 from soundshard.sources.tools.samples import first_object
 from soundshard.storage import Entry
 
+_KINDS = ("cuts", "supervisions", "recordings")
 _CUTS = ("MonoCut", "Cut", "MultiCut", "MixedCut", "PaddingCut")
 _NAME = re.compile(r"(recordings|supervisions|cuts)(?:[_-]([^/]+?))?(\.\d+)?\.jsonl?(\.gz)?$")
 _SLACK = 1e-3  # seconds by which Lhotse lets times disagree
@@ -69,16 +73,44 @@ class _Cut(msgspec.Struct):
 _Item = TypeVar("_Item", _Recording, _Supervision, _Cut)
 
 
-def open_files(files: list[Entry], is_named: bool, options: SourceOptions) -> Iterator[Corpus]:
+def is_dataset(dataset: ToolDataset) -> bool:
+    return any(map(_kind, _manifests(dataset)))
+
+
+def read(dataset: ToolDataset) -> Iterator[Corpus]:
     """Cuts are made from supervisions, and those lie in recordings, so the first kind is taken."""
-    paths = [file.path for file in files if is_named or _NAME.search(file.path)]
-    kinds = {path: _kind(path) for path in paths}
-    for kind in ("cuts", "supervisions", "recordings"):
-        if chosen := [path for path in paths if kinds[path] == kind]:
-            finder = FileFinder()
-            for path in chosen:
-                yield Corpus(kind="lhotse", rows=_Manifest(path, options, finder).rows(kind))
-            return
+    kinds = {path: _kind(path) for path in _manifests(dataset)}
+    kind = next((kind for kind in _KINDS if kind in kinds.values()), "")
+    chosen = [path for path in kinds if kinds[path] == kind]
+    finder = FileFinder()
+    for path, usual_split in zip(chosen, dataset.splits(chosen), strict=True):
+        dataset.used.update(_renamed(path, other) for other in _KINDS)
+        dataset.used.add(_shar_tar(path))
+        manifest = _Manifest(path, _stated_split(path) or usual_split, dataset.options, finder)
+        yield Corpus(kind="lhotse", rows=manifest.rows(kind))
+
+
+def _manifests(dataset: ToolDataset) -> list[str]:
+    return [path for path in dataset.paths if dataset.is_one_file or _NAME.search(path)]
+
+
+def _stated_split(path: str) -> str:
+    """The whole name of a subset, from `…_cuts_dev-clean.jsonl.gz` or `dev-clean/cuts.jsonl.gz`."""
+    named = _NAME.search(path)
+    candidates = (named and named[2], path.split("/")[-2])
+    return next((name for name in candidates if name and is_subset_name(name)), "")
+
+
+def _renamed(path: str, kind: str) -> str:
+    """The path that the manifest of another kind has, for the same part of the corpus."""
+    folder, name = posixpath.split(path)
+    return storage.join(folder, re.sub("|".join(_KINDS), kind, name))
+
+
+def _shar_tar(cuts: str) -> str:
+    """The tar with the audio of a Shar manifest. Both have a number if there are several."""
+    folder, name = posixpath.split(cuts)
+    return storage.join(folder, re.sub(r"cuts(\.\d+)?\.jsonl.*", r"recording\1.tar", name))
 
 
 def _kind(path: str) -> str | None:
@@ -94,14 +126,15 @@ def _kind(path: str) -> str | None:
 
 def _twin(path: str, kind: str) -> str | None:
     """The other file of a pair of recordings and supervisions."""
-    folder, name = posixpath.split(path)
-    twin = storage.join(folder, re.sub("recordings|supervisions", kind, name))
+    twin = _renamed(path, kind)
     return twin if twin != path and storage.stat(twin) else None
 
 
 class _Manifest:
-    def __init__(self, path: str, options: SourceOptions, finder: FileFinder) -> None:
-        self._path, self._options, self._finder = path, options, finder
+    """Makes rows of one manifest. Supervisions and recordings are first turned into cuts."""
+
+    def __init__(self, path: str, split: str, options: SourceOptions, finder: FileFinder) -> None:
+        self._path, self._split, self._options, self._finder = path, split, options, finder
         home = posixpath.dirname(path)
         parents = itertools.accumulate(
             range(_PARENTS_TRIED), lambda folder, _: posixpath.dirname(folder), initial=home
@@ -109,9 +142,6 @@ class _Manifest:
         usual = [os.getcwd(), *(folder for folder in parents if ":" not in folder[-2:])]
         self._roots = [options.audio_root] if options.audio_root else usual
         self._shar: dict[str, Entry] | None = None
-        named = _NAME.search(path)
-        names = (named and named[2], posixpath.basename(home))
-        self._split = next((n for n in names if n and is_subset(n.replace("_", "-"))), "")
 
     def rows(self, kind: str) -> Iterator[Row]:
         for origin, cut in self._cuts(kind):
@@ -127,7 +157,7 @@ class _Manifest:
             yield reject_invalid_name(row)
 
     def _cuts(self, kind: str) -> Iterator[tuple[str, _Cut | str]]:
-        """Each with its origin. Text stands for one that cannot be read."""
+        """Each cut with its origin. For one that cannot be read, the cause."""
         path = self._path
         if kind == "cuts":
             yield from self._items(path, _Cut)
@@ -152,20 +182,24 @@ class _Manifest:
                 yield origin, _Cut(part.id, "MonoCut", *place, inner, recording)
 
     def _items(self, path: str, kind: type[_Item]) -> Iterator[tuple[str, _Item | str]]:
-        texts: Iterator[tuple[int, Any]] = read_lines(path, self._options)
+        """The objects of a JSON array or of JSON lines. For a faulty one, the cause."""
+        name = file_name(path)
+        items: Iterator[tuple[int, Any]]
+        convert: Callable[[Any, type[_Item]], _Item]
         if next(read_blocks(path), b"").lstrip().startswith(b"["):
             try:
-                array = msgspec.json.decode(b"".join(read_blocks(path)), type=list[msgspec.Raw])
-            except (msgspec.DecodeError, RecursionError) as error:
-                raise SoundshardError(f"{file_name(path)}: {error}. Write it again.") from None
-            texts = enumerate(map(bytes, array), 1)
-        decode = msgspec.json.Decoder(kind).decode
-        for number, text in texts:
-            if text.strip():
-                try:
-                    yield f"{file_name(path)}:{number}", decode(text)
-                except (msgspec.DecodeError, RecursionError) as error:
-                    yield f"{file_name(path)}:{number}", f"{error}. Mend or remove the line."
+                items = enumerate(decode_json(b"".join(read_blocks(path)), list), 1)
+            except msgspec.DecodeError as error:
+                raise SoundshardError(f"{name}: {error}. Write it again.") from None
+            convert = msgspec.convert
+        else:
+            items = (line for line in read_lines(path, self._options) if line[1].strip())
+            convert = decode_json
+        for number, item in items:
+            try:
+                yield f"{name}:{number}", convert(item, kind)
+            except msgspec.DecodeError as error:
+                yield f"{name}:{number}", f"{error}. Mend or remove the line."
 
     def _describe(self, row: Row, cut: _Cut) -> None:
         parts = sorted(cut.supervisions, key=lambda part: part.start)
@@ -193,7 +227,9 @@ class _Manifest:
                 raise reject(
                     "unsupported",
                     f"The supervision {quoted(part.id)} runs out of the cut, so its text would be "
-                    "untrue. Make the cuts with keep_excessive_supervisions=False.",
+                    "untrue. Make the cuts again: trim_to_supervisions() takes "
+                    "keep_overlapping=False, and truncate() and cut_into_windows() take "
+                    "keep_excessive_supervisions=False.",
                 )
 
     def _find_audio(self, row: Row, cut: _Cut) -> None:
@@ -239,8 +275,7 @@ class _Manifest:
         )
 
     def _in_shar(self, cut: str) -> Entry:
-        folder, name = posixpath.split(self._path)
-        tar = storage.join(folder, re.sub(r"cuts(\.\d+)\.jsonl.*", r"recording\1.tar", name))
+        tar = _shar_tar(self._path)
         if self._shar is None:
             members = storage.walk(tar, hidden=True)
             audio = (m for m in members if m.size and suffix(m.path) != ".json")

@@ -19,11 +19,14 @@ from soundshard.sources.manifest.table import RawRow, Table, as_cell
 # Beside audio that is cut already, times and channels speak of the recording that it came from.
 ALREADY_CUT = dict.fromkeys(("offset", "duration", "end", "channel"), "")
 
+_AUDIO_CELL = "(audio of the sample)"  # a sample may have a field called "path" of its own
 _JSON = re.compile(r"\.jsonl?(\.gz)?$", re.I)
 _BLOCKS_OF_A_FIRST_OBJECT = 8
 
 
 class Sample(NamedTuple):
+    """One clip of another tool's dataset, with its fields as that tool stores them."""
+
     path: str
     id: str  # unless a field gives one
     origin: str
@@ -36,7 +39,8 @@ def open_samples(
     name: str, samples: Iterable[Sample], options: SourceOptions, roles: Mapping[str, str]
 ) -> Corpus:
     """Read the samples' fields as the columns of a manifest, with all of a manifest's rules."""
-    options = options.with_columns({**roles, **options.columns, "path": "path"})
+    nested = nested_columns(options)
+    options = options.with_columns({**roles, **options.columns, "path": _AUDIO_CELL})
 
     def rows() -> Iterator[Row]:
         if not table.sample():
@@ -53,14 +57,25 @@ def open_samples(
             yield reject_invalid_name(row)
 
     originals, copies = itertools.tee(samples)
-    records = itertools.starmap(_record, enumerate(copies, 1))
+    records = (_record(number, sample, nested) for number, sample in enumerate(copies, 1))
     table = Table(kind="samples", name=name, options=options, records=records, rows=rows())
     return table
 
 
-def _record(number: int, sample: Sample) -> RawRow:
-    cells = {name: as_cell(value) for name, value in sample.fields.items() if _is_flat(value)}
-    cells["path"] = sample.path
+def nested_columns(options: SourceOptions) -> set[str]:
+    """The fields that the user leads into, as `meta` in `--column text=meta.text`."""
+    columns = (*options.columns.values(), *options.wanted_columns)
+    names = (name for column in columns for name in re.split("[{}]", column))
+    return {name.partition(".")[0] for name in names if "." in name}
+
+
+def _record(number: int, sample: Sample, nested: set[str]) -> RawRow:
+    cells = {
+        name: as_cell(value)
+        for name, value in sample.fields.items()
+        if name in nested or _is_flat(value)
+    }
+    cells[_AUDIO_CELL] = sample.path
     return RawRow(number, tuple(cells), list(cells.values()))
 
 

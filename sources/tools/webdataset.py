@@ -14,10 +14,13 @@ from soundshard.sources.folders import names
 from soundshard.sources.folders.generic import grouped
 from soundshard.sources.folders.layout import FolderCorpus, layout
 from soundshard.sources.folders.tree import File, Folder
+from soundshard.sources.json_text import decode_json
 from soundshard.sources.tools.samples import ALREADY_CUT, Sample, open_samples
 
 _FIELDS = {"txt": "text", "cls": "label"}
-_TELLING_KEY = re.compile(rb'"(text|transcript(ion)?|sentence|labels?)"\s*:')
+_TELLING_KEY = re.compile(rb'"(text|transcript(ion)?|sentence|caption|labels?|voice_activity)"\s*:')
+# How `soundshard export` starts each JSON file, also where a record has no text and no label.
+_EXPORTED = re.compile(rb'\{"id":"(?:[^"\\]|\\.)*","split":"')
 _HEAD_BYTES = 2**16
 
 
@@ -27,30 +30,40 @@ def _beside(audio: File, field: str) -> File | None:
     return next(filter(None, (audio.folder.file(f"{key}.{field}") for key in keys)), None)
 
 
-def _is_root(top: Folder) -> bool:
+def first_sidecar(top: Folder) -> tuple[File, File] | None:
+    """A clip and its .json or .cls file, if at least half of the clips have one."""
     if not top.holds(lambda name: name.endswith((".json", ".cls"))):
-        return False
-    clips, described = 0, []
+        return None
+    clips, with_sidecar, first = 0, 0, None
     for audio in top.files_below(names.is_audio):
         clips += 1
         if file := _beside(audio, "cls") or _beside(audio, "json"):
-            described.append((audio, file))
-    if not described or 2 * len(described) < clips:
+            with_sidecar += 1
+            first = first or (audio, file)
+    return first if 2 * with_sidecar >= clips else None
+
+
+def _is_root(top: Folder) -> bool:
+    """Sidecars that give no text or label would only take the labels from class folders."""
+    if not (found := first_sidecar(top)):
         return False
-    audio, file = described[0]
+    audio, file = found
     if file.name.endswith(".cls") or _beside(audio, "txt"):
         return True
-    return _TELLING_KEY.search(storage.read(file.path, 0, _HEAD_BYTES)) is not None
+    head = storage.read(file.path, 0, _HEAD_BYTES)
+    return bool(_TELLING_KEY.search(head) or _EXPORTED.match(head))
 
 
 def _sample(audio: File, split: str, corpus: FolderCorpus) -> Sample:
     sample = Sample(audio.take().path, audio.place, audio.place, {}, split)
     fields: dict[str, Any] = {}
+    for sidecar in filter(None, (_beside(audio, field) for field in ("json", *_FIELDS))):
+        sidecar.take()  # also those that a fault in an earlier one keeps us from reading
     try:
         if file := _beside(audio, "json"):
             try:
-                fields = msgspec.json.decode(_text(file, corpus), type=dict[str, Any])
-            except (msgspec.DecodeError, RecursionError) as error:
+                fields = decode_json(_text(file, corpus), dict[str, Any])
+            except msgspec.DecodeError as error:
                 raise reject("bad_row", f"{file.place}: {error}. Mend it.") from None
         for field, role in _FIELDS.items():
             if file := _beside(audio, field):
@@ -62,6 +75,9 @@ def _sample(audio: File, split: str, corpus: FolderCorpus) -> Sample:
     # `soundshard export` escapes ids to make keys of them.
     if "split" in fields and fields.get("id") == urllib.parse.unquote(audio.name.partition(".")[0]):
         sample = sample._replace(id=fields["id"])
+        # Its label is one whole name, such as "Inside, small room". A list is never split further.
+        if "cls" in fields and isinstance(fields.get("label"), str):
+            fields["label"] = [fields["label"]]
     return sample._replace(fields=fields)
 
 
@@ -69,8 +85,16 @@ def _text(file: File, corpus: FolderCorpus) -> str:
     return " ".join(corpus.transcript(file).values())
 
 
+def _is_audio_or_sidecar(name: str) -> bool:
+    return names.is_audio(name) or name.endswith((".json", ".txt", ".cls"))
+
+
 @layout(
-    _is_root, "audio, each with a .json or .cls file", generic=names.is_audio, flags=("--column",)
+    _is_root,
+    "audio, each with a .json or .cls file",
+    generic=names.is_audio,
+    reads=_is_audio_or_sidecar,
+    flags=("--column",),
 )
 def webdataset(corpus: FolderCorpus) -> Iterator[Row]:
     clips = grouped(corpus.top, names.is_audio)

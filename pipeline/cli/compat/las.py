@@ -5,7 +5,15 @@ import posixpath
 from typing import TYPE_CHECKING
 
 from soundshard.core.errors import UsageError
-from soundshard.pipeline.cli.compat.script import Parser, Script, order, positive, say, settings
+from soundshard.pipeline.cli.compat.script import (
+    OTHER_FILES,
+    Parser,
+    Script,
+    order,
+    positive,
+    say,
+    settings,
+)
 
 if TYPE_CHECKING:
     from soundshard.pipeline.request import Request
@@ -70,6 +78,7 @@ def _translate(flags: argparse.Namespace, asked: "Request") -> list[str]:
         say(asked, f"--save_dir defaults to {out}, which is where the trainer looks.")
     return [
         *source,
+        *OTHER_FILES,
         *("-o", out, "--recipe", "las"),
         *settings(*_tokens(flags, needs_vocabulary=bool(corpora))),
         *order(asked, "--seed", "0"),

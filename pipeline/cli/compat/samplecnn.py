@@ -4,7 +4,14 @@ import argparse
 import posixpath
 from typing import TYPE_CHECKING
 
-from soundshard.pipeline.cli.compat.script import CARRY_ON, Parser, Script, order, settings
+from soundshard.pipeline.cli.compat.script import (
+    CARRY_ON,
+    OTHER_FILES,
+    Parser,
+    Script,
+    order,
+    settings,
+)
 
 if TYPE_CHECKING:
     from soundshard.pipeline.request import Request
@@ -30,6 +37,7 @@ def _translate(flags: argparse.Namespace, asked: "Request") -> list[str]:
         *("--source-kind", _SOURCE_KINDS[flags.dataset]),
         *settings("audio.resampler=kaiser_best", "fit.short=stretch"),
         *order(asked, "--seed", "123"),
+        *OTHER_FILES,
         *CARRY_ON,
     ]
 

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 Translate = Callable[[argparse.Namespace, "Request"], list[str]]
 
 CARRY_ON = ("--max-rejects", "100%")
+OTHER_FILES = ("--allow-unused", "*")  # the scripts never looked at the other files of a corpus
 
 
 class Parser(argparse.ArgumentParser):

@@ -3,7 +3,7 @@
 import argparse
 from typing import TYPE_CHECKING
 
-from soundshard.pipeline.cli.compat.script import CARRY_ON, Parser, Script, order
+from soundshard.pipeline.cli.compat.script import CARRY_ON, OTHER_FILES, Parser, Script, order
 
 if TYPE_CHECKING:
     from soundshard.pipeline.request import Request
@@ -16,6 +16,7 @@ def _translate(flags: argparse.Namespace, asked: "Request") -> list[str]:
         "train=Voxforge",
         *("-o", "data", "--recipe", "voxforge-ctc", "--source-kind", "voxforge"),
         *order(asked, "--seed", "0"),
+        *OTHER_FILES,
         *CARRY_ON,  # the script never noticed a prompt whose audio was not there
     ]
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from soundshard.pipeline.cli.compat.script import (
     CARRY_ON,
+    OTHER_FILES,
     Parser,
     Script,
     order,
@@ -53,6 +54,7 @@ def _translate(flags: argparse.Namespace, asked: "Request") -> list[str]:
         *settings(*overrides),
         *sharding(asked, "--num-shards", flags.num_shards),
         *order(asked, "--seed", "0"),  # the reader trains in stored order
+        *OTHER_FILES,
         *CARRY_ON,  # the script passed over transcripts whose audio was not there
     ]
 

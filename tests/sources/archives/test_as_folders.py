@@ -11,7 +11,7 @@ import pytest
 from isal import igzip
 
 from soundshard import storage
-from soundshard.pipeline import UsageError, build, plan
+from soundshard.pipeline import SoundshardError, UsageError, build, plan
 from soundshard.sources import in_reading_order
 from soundshard.storage.archives import tars, unpack
 from tests.sources.archives.packing import KINDS, add, cut, files_of, pack, spread
@@ -131,11 +131,12 @@ def test_archives_that_would_replace_each_others_audio_are_refused(tmp_path, fil
         read(tmp_path / "downloads")
 
 
-def test_an_archive_beside_its_unpacked_audio_is_left_alone(folder, files):
+def test_an_archive_beside_loose_audio_stops_the_run_until_it_is_ignored(folder, files):
     expected = contents(folder)
     pack(folder / "a.zip", files)
-    assert contents(folder) == expected
-    assert "a.zip" in read(folder).notes
+    with pytest.raises(SoundshardError, match=r"--ignore a\.zip"):
+        read(folder)
+    assert contents(folder, ignore=("a.zip",)) == expected
 
 
 @pytest.mark.parametrize(("outer", "inner"), [("tgz", "tar.gz"), ("zip", "zip"), ("tar", "tar.xz")])
@@ -158,7 +159,7 @@ def test_links_within_a_tar_are_followed(tmp_path):
 
 def test_a_manifest_takes_an_archive_as_its_audio_root(tmp_path, folder, files, built):
     rows = [{"path": name, "label": "x", "offset": 0.1} for name in files if name.endswith(".wav")]
-    manifest = write_manifest(tmp_path / "clips.csv", rows)
+    manifest = {"train": write_manifest(tmp_path / "clips.csv", rows)}
     archive = pack(tmp_path / "downloads/a.zip", files)
     expected = built(manifest, audio_root=folder)
     assert built(manifest, audio_root=archive) == expected

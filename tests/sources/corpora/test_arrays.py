@@ -71,7 +71,7 @@ def test_a_bare_npy_is_called_array():
 
 def test_array_files_get_labels_from_folders_or_from_a_manifest(tmp_path):
     files = {"dog/a.npy": "", "cat/a.NPZ": "", "m.csv": "path,label\ndog/a.npy,bark\n"}
-    rows = read(make(tmp_path, files)).rows.values()
+    rows = read(make(tmp_path, files), ignore=("m.csv",)).rows.values()
     assert [(r.labels, r.container) for r in rows] == [(("cat",), "npz"), (("dog",), "npy")]
     (row,) = read(tmp_path / "m.csv").rows.values()
     assert (row.labels, row.container) == (("bark",), "npy")
@@ -81,8 +81,8 @@ def test_array_files_get_labels_from_folders_or_from_a_manifest(tmp_path):
 def test_the_row_carries_the_permission_to_unpickle(tmp_path, source):
     make(tmp_path, {"a.npz": npz(words=objects(["a", "bc"])), "m.csv": "path\na.npz\n"})
     with pytest.raises(UsageError, match=r"can run any code.*--allow-pickle"):
-        load_arrays(read(tmp_path / source).rows["a.npz"], Limits())
-    row = read(tmp_path / source, allow_pickle=True).rows["a.npz"]
+        load_arrays(read(tmp_path / source, ignore=("m.csv",)).rows["a.npz"], Limits())
+    row = read(tmp_path / source, ignore=("m.csv",), allow_pickle=True).rows["a.npz"]
     assert load_arrays(row, Limits()).named["words"].tolist() == ["a", "bc"]
 
 

@@ -1,7 +1,7 @@
 import pytest
 
-from soundshard.configs.description import SHIPPED_NAMES
-from soundshard.core.errors import UsageError
+from soundshard.configs.description import SHIPPED_NAMES, shipped_description
+from soundshard.core.errors import SoundshardError, UsageError
 from soundshard.sources import SourceOptions, open_source
 from soundshard.sources.labels import label_splitter
 from tests.sources.corpora.helpers import make, read
@@ -22,7 +22,7 @@ def kept(found):
     return [(r.id, r.split, r.text, r.labels, r.speaker, r.offset, r.duration) for r in rows]
 
 
-@pytest.mark.parametrize("kind", SHIPPED_NAMES)
+@pytest.mark.parametrize("kind", [n for n in SHIPPED_NAMES if not shipped_description(n).layout])
 def test_a_shipped_corpus_is_recognised_and_read_as_its_makers_meant(tmp_path, kind):
     found = read(lay_out(tmp_path, kind), split_labels=label_splitter(",", ()))
     assert found.kind == kind
@@ -70,11 +70,12 @@ def test_folds_can_be_splits(tmp_path):
     assert found.sizes == {"fold10": 1}
 
 
-def test_voxceleb_without_its_table_has_speakers_and_no_splits(tmp_path):
+def test_voxceleb_without_its_table_is_read_only_if_the_user_gives_the_splits(tmp_path):
     (lay_out(tmp_path, "voxceleb") / "vox1_meta.csv").unlink()
-    assert [(row[1], row[4]) for row in kept(read(tmp_path))] == [("", "id10001")] * 2 + [
-        ("", "id10002")
-    ]
+    with pytest.raises(SoundshardError, match=r"lacks vox1_meta\.csv.*SPLIT=SOURCE"):
+        read(tmp_path)
+    speakers = [row[4] for row in kept(read(tmp_path, needs_splits=False))]
+    assert speakers == ["id10001", "id10001", "id10002"]
 
 
 def test_a_table_stays_with_the_audio_of_its_own_language(tmp_path):

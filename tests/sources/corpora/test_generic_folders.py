@@ -66,11 +66,12 @@ def test_clutter_is_ignored_without_a_word(tmp_path):
     assert (found.kind, list(found.rows), found.notes) == ("flat", ["a.wav"], "")
 
 
-def test_whatever_else_is_left_out_is_noted(tmp_path):
-    found = read(make(tmp_path, ["a.wav", "b.xyz", "c.xyz", "d", "train.csv", "more.tar.gz"]))
-    assert list(found.rows) == ["a.wav"]
-    for words in ("2 .xyz", "1 without a suffix", "Not used: train.csv", "more.tar.gz"):
-        assert words in found.notes
+def test_whatever_else_is_in_the_folder_stops_the_run(tmp_path):
+    make(tmp_path, ["a.wav", "b.xyz", "d", "train.csv", "more.tar.gz"])
+    with pytest.raises(SoundshardError) as refusal:
+        read(tmp_path)
+    for name in ("b.xyz", "d", "train.csv", "more.tar.gz"):
+        assert f"--ignore {name}" in str(refusal.value)
 
 
 def test_an_empty_file_and_a_broken_link_are_rows(tmp_path):
@@ -86,12 +87,12 @@ def test_ids_labels_and_pairing_do_not_depend_on_the_unicode_form(tmp_path):
     stored = unicodedata.normalize("NFD", "bébé/é.wav")
     make(tmp_path, {stored: "", "chat/a.wav": "", stored.replace("e\u0301.wav", "é.txt"): "ouin"})
     assert read(tmp_path).texts["bébé/é.wav"] == "ouin"
-    row = read(tmp_path, kind="class-folders").rows["bébé/é.wav"]
+    row = read(tmp_path, kind="class-folders", ignore=("é.txt",)).rows["bébé/é.wav"]
     assert (row.labels, row.path) == (("bébé",), f"{tmp_path}/{stored}")
 
 
 def test_a_name_that_is_not_utf8_is_rejected_in_valid_text(tmp_path):
-    found = read(make(tmp_path, ["a.wav", os.fsdecode(b"\xe9.wav"), os.fsdecode(b"\xe9.xyz")]))
+    found = read(make(tmp_path, ["a.wav", os.fsdecode(b"\xe9.wav"), os.fsdecode(b"\xe9.png")]))
     (id,) = found.drops
     assert found.drops[id] == "bad_name"
     assert (id + found.rows[id].path + found.notes).encode()
@@ -111,7 +112,7 @@ def test_text_beside_audio_is_paired_and_both_kinds_of_orphan_are_rows(tmp_path)
         "b.ogg.txt": "été".encode("utf-16"),
         "c.txt": "été".encode("cp1252"),
     }
-    found = read(make(tmp_path, files))
+    found = read(make(tmp_path, files), encoding="cp1252")
     assert (found.kind, found.transcribed) == ("text-files", True)
     assert found.texts == {"a.ogg": "one two", "b.ogg": "été", "c.ogg": "été", "d.ogg": None}
     assert found.drops == {"e.ogg": "missing"}
@@ -123,15 +124,16 @@ def test_a_folder_that_has_lost_all_its_audio_still_has_its_texts_listed(tmp_pat
 
 
 def test_an_unreadable_transcript_rejects_only_its_clip(tmp_path):
-    files = {"a.wav": "", "a.txt": "fine", "b.wav": "", "b.txt": b"\x81\x8d"}
+    files = {"a.wav": "", "a.txt": "fine", "b.wav": "", "b.txt": b"cut\0\0\0 off by a crash"}
     found = read(make(tmp_path, files))
     assert (found.texts, found.drops) == ({"a.wav": "fine"}, {"b.wav": "bad_transcript"})
 
 
 def test_a_few_descriptions_make_no_transcribed_corpus_unless_asked(tmp_path):
     make(tmp_path, ["a.wav", "a.txt", "b.wav", "c.wav"])
-    assert read(tmp_path).kind == "flat"
-    assert "a.txt" in read(tmp_path).notes
+    with pytest.raises(SoundshardError, match=r"Transcripts: a\.txt"):
+        read(tmp_path)
+    assert read(tmp_path, ignore=("a.txt",)).kind == "flat"
     assert read(tmp_path, kind="text-files").texts == {
         "a.wav": "sound",
         "b.wav": None,

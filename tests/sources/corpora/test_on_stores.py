@@ -19,8 +19,9 @@ def placeless(found):
 
 @pytest.mark.parametrize("name", ["wav2vec2", "voxforge-ctc", "samplecnn-scd"])
 def test_a_corpus_gives_the_same_rows_on_a_store(bucket, golden, name):
-    folder = golden / name / "input"
-    assert placeless(read(bucket.upload(folder, "corpus"))) == placeless(read(folder))
+    folder, options = golden / name / "input", {"ignore": ("vocab.json",)}
+    on_store = read(bucket.upload(folder, "corpus"), **options)
+    assert placeless(on_store) == placeless(read(folder, **options))
 
 
 def test_a_folder_costs_one_stat_one_listing_and_a_read_for_each_transcript(bucket, tmp_path):

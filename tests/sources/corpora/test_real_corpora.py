@@ -6,6 +6,7 @@ from collections import Counter
 
 import pytest
 
+from soundshard.core.errors import SoundshardError
 from tests.sources.corpora.helpers import read
 
 SAMPLES = [
@@ -20,7 +21,7 @@ SAMPLES = [
     ("corpora/speech_commands", "speech-commands", {"": 240}, {}),
     ("corpora/voxforge", "voxforge", {"": 2}, {"missing": 8}),
     ("corpora/voxforge/1337ad-20170321-kgs", "voxforge", {"": 2}, {"missing": 8}),
-    ("golden/audax/input", "flat", {"": 7}, {}),
+    ("golden/audax/input/clips", "flat", {"": 7}, {}),
     ("golden/audax/input/manifest.csv", "csv", {"": 7}, {}),
     ("golden/npz/input", "arrays", {"": 3}, {}),
     ("golden/samplecnn-dcs/input", "dcase2017", {"train": 2, "val": 1, "test": 1}, {"missing": 3}),
@@ -32,9 +33,9 @@ SAMPLES = [
     ),
     ("golden/samplecnn-scd/input", "speech-commands", {"train": 7, "val": 2, "test": 3}, {}),
     ("golden/voxforge-ctc/input", "voxforge", {"": 6}, {}),
-    ("golden/wav2vec2/input", "librispeech", {"train-clean-5": 7}, {}),
+    ("golden/wav2vec2/input/LibriSpeech", "librispeech", {"train-clean-5": 7}, {}),
     (
-        "golden/las/input",
+        "golden/las/input/LibriSpeech",
         "librispeech",
         {
             "train-clean-100": 3,
@@ -66,12 +67,12 @@ def test_a_real_corpus_opens_from_its_folder_alone(test_data, place, kind, kept,
         assert row.text or not found.transcribed
 
 
-def test_every_file_of_every_format_is_a_row_or_in_a_note(corpora):
-    found = read(corpora / "formats")
+def test_every_file_of_every_format_is_a_row_or_is_named_in_the_refusal(corpora):
+    with pytest.raises(SoundshardError, match=r"(?s)expected\.tsv.*mono\.raw"):
+        read(corpora / "formats")
+    found = read(corpora / "formats", kind="class-folders", ignore=("*.tsv", "*.txt", "*.raw"))
     names = {next(iter(line.values())) for line in table(corpora / "formats/expected.tsv")}
     assert names - set(found.rows) <= {"python-soundfile/mono.raw"}
-    assert "1 .raw" in found.notes
-    assert "expected.tsv" in found.notes
 
 
 @pytest.mark.parametrize("recipe", ["mtt", "dcs"])

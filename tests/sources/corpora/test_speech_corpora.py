@@ -1,5 +1,6 @@
 import pytest
 
+from soundshard.core.errors import SoundshardError
 from tests.sources.corpora.helpers import make, read
 
 
@@ -32,15 +33,17 @@ def test_librispeech_rejects_a_repeated_id_and_keeps_the_first_text(tmp_path):
 
 def test_librispeech_takes_no_stray_file_for_a_transcript_or_a_clip(tmp_path):
     make(tmp_path, {"dev-clean/7/42/0notes.txt": "7-42-0 NOT THIS", "extra.wav": ""})
-    found = read(chapter(tmp_path, "7-42-0 THIS\n", "7-42-0.flac", "7-42-0.wav"))
+    chapter(tmp_path, "7-42-0 THIS\n", "7-42-0.flac", "7-42-0.wav")
+    with pytest.raises(SoundshardError, match=r"(?s)extra\.wav.*0notes\.txt"):
+        read(tmp_path)
+    found = read(tmp_path, ignore=("extra.wav", "0notes.txt"))
     assert found.texts == {"7-42-0": "THIS"}
-    for name in ("0notes.txt", "extra.wav", "7-42-0.wav"):
-        assert name in found.notes
+    assert found.rows["7-42-0"].path.endswith(".flac")
 
 
 def test_a_damaged_transcript_rejects_only_its_chapter(tmp_path):
     make(tmp_path, {"dev-clean/8/1/8-1-0.flac": "", "dev-clean/8/1/8-1.trans.txt": "8-1-0 YES"})
-    found = read(chapter(tmp_path, b"\x81\x8d", "7-42-0.flac"))
+    found = read(chapter(tmp_path, b"7-42-0 CUT\0\0\0 OFF BY A CRASH", "7-42-0.flac"))
     assert (found.texts, found.drops) == ({"8-1-0": "YES"}, {"7-42-0": "bad_transcript"})
 
 
@@ -74,13 +77,12 @@ def test_voxforge_reads_flac_only_submissions_and_keeps_equal_ids_apart(tmp_path
         "bare/wav/a1.wav": "",
         "index.html": "",
     }
-    found = read(make(tmp_path, files))
+    found = read(make(tmp_path, files), encoding="latin-1")
     assert {id: (row.text, row.speaker) for id, row in found.rows.items()} == {
         "kim-20200101-abc/a1": ("IT'S A DOG", "kim"),
         "anonymous-20200102-x.wav/a1": ("Grüße.", "anonymous-20200102-x.wav"),
         "bare/a1": (None, None),
     }
-    assert "stray.log" in found.notes
 
 
 @pytest.mark.parametrize(
@@ -112,9 +114,9 @@ def test_ljspeech_has_one_row_a_line_and_prefers_normalised_text(tmp_path):
 
 
 def test_another_kind_of_metadata_csv_is_not_taken_for_ljspeech(tmp_path):
-    found = read(make(tmp_path, {"metadata.csv": "file,text\nwavs/a.wav,hi\n", "wavs/a.wav": ""}))
-    assert found.kind == "flat"
-    assert "Not used: metadata.csv" in found.notes
+    make(tmp_path, {"metadata.csv": "file,text\nwavs/a.wav,hi\n", "wavs/a.wav": ""})
+    with pytest.raises(SoundshardError, match=r"(?s)read as flat.*Tables: metadata\.csv"):
+        read(tmp_path)
 
 
 def test_common_voice_prefers_its_split_files_and_goes_by_column_name(tmp_path):
@@ -148,8 +150,6 @@ def test_common_voice_falls_back_to_validated_when_its_split_files_are_empty(tmp
 
 
 def test_other_tables_beside_clips_are_not_taken_for_common_voice(tmp_path):
-    found = read(
-        make(tmp_path, {"train.tsv": "path\tlabel\nclips/a.wav\tdog\n", "clips/a.wav": ""})
-    )
-    assert found.kind == "flat"
-    assert "Not used: train.tsv" in found.notes
+    make(tmp_path, {"train.tsv": "path\tlabel\nclips/a.wav\tdog\n", "clips/a.wav": ""})
+    with pytest.raises(SoundshardError, match=r"(?s)read as flat.*Tables: train\.tsv"):
+        read(tmp_path)
