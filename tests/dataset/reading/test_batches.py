@@ -138,7 +138,7 @@ def test_a_batch_is_what_load_gives(built, patchy, arrays):
         (patchy, {}),
         (arrays[0], {}),
     ]
-    for out, options in [*cases, (built("las"), {})]:
+    for out, options in [*cases, (built("las", "text.normalize=[upper]"), {})]:
         (ours,) = read(out, "train").batches(batch_size=99, **options)
         (theirs,) = load(out, batch_size=99, **options).as_numpy_iterator()
         assert ours.keys() == theirs.keys()

@@ -62,7 +62,7 @@ def test_by_default_values_and_order_are_as_stored(built):
         (("wav2vec2",), "train", "speech", [None], tf.float32),
         (("samplecnn-mtt", *SEGMENTS), "train", "segment", [2000], tf.float32),
         (("samplecnn-mtt", *SEGMENTS), "test", "segments", [None, 2000], tf.float32),
-        (("las",), "train", "feat", [None, 13, 3], tf.float32),
+        (("las", "text.normalize=[upper]"), "train", "feat", [None, 13, 3], tf.float32),
         (("voxforge-ctc",), "train", "features", [None, 26], tf.float32),
     ],
 )

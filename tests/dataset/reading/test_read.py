@@ -95,7 +95,9 @@ def test_a_missing_record_raises_what_python_expects(built):
         read(built())[24]
 
 
-@pytest.mark.parametrize("recipe", [PLAIN, ("wav2vec2",), ("las",), ("audax",)])
+@pytest.mark.parametrize(
+    "recipe", [PLAIN, ("wav2vec2",), ("las", "text.normalize=[upper]"), ("audax",)]
+)
 def test_arrays_are_writable_and_aligned_as_pytorch_wants_them(built, recipe):
     arrays = [value for value in read(built(*recipe))[0].values() if isinstance(value, np.ndarray)]
     assert arrays
