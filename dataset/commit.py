@@ -1,26 +1,27 @@
 """Replace one dataset by the next in a single write, and then move its files into place.
 
-The new dataset.json says where each new file waits, so readers find a whole dataset at every
-moment. All old files go before any new one comes, so that one who globs sees no mixture.
+The new dataset.json says where each new file waits, so our readers find a whole dataset at every
+moment. All old files go before any new one comes, so a reader that globs sees no mixture.
 """
 
 import contextlib
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
-
-import msgspec
 
 from soundshard import storage
 from soundshard.core.errors import SoundshardError
-from soundshard.dataset.model import DATASET, STATE_FOLDER, Dataset, File
+from soundshard.dataset import history, ownership
+from soundshard.dataset.model import BACKUP, DATASET, STATE_FOLDER, Dataset, File, open_dataset
 from soundshard.dataset.published import Published, published_in
 from soundshard.storage.ahead import map_ahead
-from soundshard.storage.intact import force_to_disk, stamp_of
+from soundshard.storage.intact import force_to_disk, sha256_of, stamp_of
+
+_START_OF_DATASET_JSON = b'{\n  "format_version": '
 
 
 class VanishedError(SoundshardError):
-    pass
+    """A new file was lost before it reached its place."""
 
 
 def current_stamp(out: str) -> str | None:
@@ -28,8 +29,11 @@ def current_stamp(out: str) -> str | None:
     return entry.stamp if entry else None
 
 
-def commit(out: str, dataset: Dataset, expected: str | None) -> str | None:
-    """Gives dataset.json's new stamp, or None if its old one is no longer `expected`."""
+def commit(out: str, dataset: Dataset, old: list[File], expected: str | None) -> str | None:
+    """Gives dataset.json's new stamp, or None if its old one is no longer `expected`.
+
+    `old` are the files in `out` that soundshard wrote. Those that `dataset` lacks are to go.
+    """
     new = [file for file in dataset.all_files() if file.waiting]
     waiting = _still_waiting(out, new)
     for file in new:
@@ -37,6 +41,16 @@ def commit(out: str, dataset: Dataset, expected: str | None) -> str | None:
             raise _vanished(file)
     paths = [storage.join(out, file.waiting or "") for file in new]
     list(map_ahead(force_to_disk, [*paths, *set(map(os.path.dirname, paths))]))
+
+    staying = {file.path for file in dataset.all_files() if not file.waiting}
+    leaving = [file for file in old if file.path not in staying]
+    found = _entries(out, [file.path for file in leaving])
+    dataset.outgoing = [
+        File(path=file.path, bytes=file.bytes, sha256=file.sha256, stamp=found[file.path].stamp)
+        for file in leaving
+        if file.path in found
+    ]
+    dataset.replaces = sorted(file.path for file in dataset.outgoing)
     return _save(out, dataset, expected)
 
 
@@ -44,7 +58,15 @@ def move_into_place(out: str, dataset: Dataset, stamp: str) -> None:
     """Only for the attempt that committed, or for a later run."""
     files = {file.path: file for file in dataset.all_files()}
     arriving = _still_waiting(out, files.values())
-    _remove(out, (name for name in dataset.replaces if name in arriving or name not in files))
+    present = _entries(out, [*dataset.replaces, *arriving])
+    leaving = [name for name in dataset.replaces if name in arriving or name not in files]
+    old = _still_old(dataset, {name: present[name] for name in leaving if name in present})
+    # After a kill, somebody may have saved a file under a name that was free for a while.
+    taken = [name for name in sorted(arriving - old) if name in present]
+    if foreign := [name for name in taken if sha256_of(present[name].path) != files[name].sha256]:
+        raise ownership.in_the_way(out, foreign)
+
+    _remove(out, old)
     moves = [(storage.join(out, files[n].waiting or ""), storage.join(out, n)) for n in arriving]
     list(storage.map_near(out, lambda move: storage.move(*move), moves))
 
@@ -52,35 +74,49 @@ def move_into_place(out: str, dataset: Dataset, stamp: str) -> None:
     for folder in {os.path.dirname(entry.path) for entry in in_place.values()}:
         force_to_disk(folder)
     lost = [f for f in files.values() if f.waiting and not _is_whole(in_place.get(f.path), f)]
-    for file in files.values():
-        if file.path in arriving and file.path in in_place:  # the next run hashes any other
-            file.stamp = stamp_of(in_place[file.path])
-        file.waiting = None
+    # Only files that were moved just now get a stamp. The next run hashes any other.
+    stamps = {path: stamp_of(in_place[path]) for path in arriving if path in in_place}
+
+    def mark_as_in_place(saved: Dataset) -> None:
+        if saved.run == dataset.run:
+            for file in saved.all_files():
+                file.stamp, file.waiting = stamps.get(file.path, file.stamp), None
+            saved.replaces, saved.outgoing = [], []
+
+    mark_as_in_place(dataset)
     if lost:
         raise _vanished(lost[0])
-    _save(out, msgspec.structs.replace(dataset, replaces=[]), stamp)
+    if not _save(out, dataset, stamp):  # a tag was set meanwhile
+        update(out, mark_as_in_place)
 
 
-def stand_in(out: str, dataset: Dataset) -> None:
+def copy_into_place(out: str, dataset: Dataset, staging: str) -> None:
     """For an attempt that did not commit, and cannot know whether the one that did still lives.
 
-    It puts every file in place, but deletes nothing that the other may yet need or bring.
+    It must not delete under a name that the other attempt may be filling. So it adds the new files
+    only if no old one has such a name. Otherwise the submitter or the next run finishes the move.
     """
+    files = {file.path: file for file in dataset.all_files()}
+    arriving = _still_waiting(out, files.values())
+    present = _entries(out, [*dataset.replaces, *arriving])
+    if not arriving.isdisjoint(present):
+        return
+    unused = {n: present[n] for n in dataset.replaces if n in present and n not in files}
+    _remove(out, _still_old(dataset, unused))
 
     def copy(file: File) -> None:
-        target = storage.join(out, file.path)
-        with contextlib.suppress(FileNotFoundError):  # the other has moved it
-            storage.copy(storage.join(out, file.waiting or ""), target)
-        if not _is_whole(storage.stat(target), file):
-            raise _vanished(file)
+        # Copied beside the others first, so that a kill leaves no partial file in OUT itself.
+        duplicate = storage.join(staging, os.urandom(8).hex())
+        with contextlib.suppress(FileNotFoundError):  # the other attempt has moved it
+            storage.copy(storage.join(out, file.waiting or ""), duplicate)
+            storage.move(duplicate, storage.join(out, file.path))
 
-    _remove(out, set(dataset.replaces).difference(file.path for file in dataset.all_files()))
-    list(storage.map_near(out, copy, [file for file in dataset.all_files() if file.waiting]))
+    list(storage.map_near(out, copy, [files[name] for name in arriving]))
 
 
 def finish_earlier(out: str) -> tuple[Published | None, bool]:
     """The dataset in OUT, and whether a run was cut off in publishing it. If so, this finishes."""
-    storage.delete(list(map(str, _half_written(out))))
+    storage.delete(_half_written(out))
     current = published_in(out)
     if current is None or current.dataset.is_in_place:
         return current, False
@@ -89,10 +125,48 @@ def finish_earlier(out: str) -> tuple[Published | None, bool]:
     return current, True
 
 
-def _half_written(out: str) -> list[Path]:
-    """What kills have left, but for that in work folders, which go whole."""
-    folders = [out, storage.join(out, STATE_FOLDER)] if storage.is_local(out) else []
-    return [path for folder in folders for path in Path(folder).glob(f".{'?' * 16}.partial")]
+def update(out: str, change: Callable[[Dataset], None]) -> None:
+    """Change dataset.json in place. If another writer comes between, change what that one wrote."""
+    while True:
+        stamp, dataset = current_stamp(out), open_dataset(out)
+        change(dataset)
+        if _save(out, dataset, stamp):
+            return
+
+
+def unused_history(out: str, dataset: Dataset) -> set[str]:
+    """The files in the history's folder that no kept version needs."""
+    return history.stored_paths(out) - {file.path for file in dataset.kept_files.values()}
+
+
+def delete_history(out: str, names: Iterable[str]) -> None:
+    _remove(out, filter(ownership.is_saved_for_history, names))
+
+
+def _still_old(dataset: Dataset, present: dict[str, storage.Entry]) -> set[str]:
+    """Which of these files are the ones that the commit replaced, and not newcomers."""
+    outgoing = {file.path: file for file in dataset.outgoing}
+
+    def is_old(name: str) -> bool:
+        old = outgoing.get(name)
+        if old is None:  # an earlier release listed only the names
+            return True
+        return present[name].stamp == old.stamp or sha256_of(present[name].path) == old.sha256
+
+    return set(filter(is_old, present))
+
+
+def _half_written(out: str) -> list[str]:
+    """What a kill has left of a new dataset.json, of its backup, or of a claim."""
+    if not storage.is_local(out):
+        return []
+    pattern = f".{'[0-9a-f]' * 16}.partial"
+    found = list(Path(out, STATE_FOLDER).glob(pattern))
+    for path in filter(Path.is_file, Path(out).glob(pattern)):
+        with path.open("rb") as file:
+            if file.read(len(_START_OF_DATASET_JSON)) == _START_OF_DATASET_JSON:
+                found.append(path)
+    return [str(path) for path in found]
 
 
 def _still_waiting(out: str, files: Iterable[File]) -> set[str]:
@@ -109,15 +183,18 @@ def _entries(out: str, names: Iterable[str]) -> dict[str, storage.Entry]:
 
 
 def _save(out: str, dataset: Dataset, expected: str | None) -> str | None:
-    path = storage.join(out, DATASET)
-    stamp = storage.swap(path, dataset.to_json(), expected)
+    path, content = storage.join(out, DATASET), dataset.to_json()
+    stamp = storage.swap(path, content, expected)
     if stamp:
         force_to_disk(path)
         force_to_disk(out)
+        if dataset.is_in_place:
+            storage.write(storage.join(out, BACKUP), content)
     return stamp
 
 
 def _remove(out: str, names: Iterable[str]) -> None:
+    """Delete files, and the folders that this leaves empty."""
     names = list(names)
     storage.delete([storage.join(out, name) for name in names])
     if storage.is_local(out):

@@ -32,10 +32,8 @@ class _Shared(NamedTuple):
 
 
 def leaks(splits: Iterable[str], batches: Batches) -> Iterator[str]:
-    # Training splits come first, so that what several share is told as shared with one of those.
-    names = sorted(splits, key=lambda name: (not is_training(name), name))
-    known = pa.array(names, pa.string())
-    codes = column(batches, ["split"], lambda b: pc.index_in(b["split"].cast(pa.string()), known))
+    """A sentence for each kind of leak."""
+    names, codes = _split_codes(splits, batches)
     yield from _audio(names, codes, batches)
     training = sum(map(is_training, names))
     if not 0 < training < len(names):
@@ -50,6 +48,13 @@ def leaks(splits: Iterable[str], batches: Batches) -> Iterator[str]:
             (example,) = values_at(batches, shown, [position])
             yield f"{other} shares {count(shared, noun)} with {train}, such as {quoted(example)}."
         yield from _rest(len(pairs), f"{noun.title()}s are shared in", "further pair")
+
+
+def shared_audio(splits: Iterable[str], batches: Batches) -> Iterator[tuple[tuple[str, str], str]]:
+    """Each pair of splits that has identical audio, with a sentence that says so."""
+    names, codes = _split_codes(splits, batches)
+    for shared in _across(names, codes, _audio_digests(batches)):
+        yield shared.splits, _describe_shared_audio(shared, batches)
 
 
 def column(batches: Batches, names: Sequence[str], convert: Callable[[Any], Any]) -> Numbers:
@@ -68,20 +73,37 @@ def values_at(batches: Batches, name: str, positions: Sequence[int]) -> list[Any
     return [found[position] for position in positions]
 
 
-def _audio(names: list[str], codes: Numbers, batches: Batches) -> Iterator[str]:
+def _split_codes(splits: Iterable[str], batches: Batches) -> tuple[list[str], Numbers]:
+    """The names of the splits, and for each record the position of its split among them."""
+    # Training splits come first, so that what several share is told as shared with one of those.
+    names = sorted(splits, key=lambda name: (not is_training(name), name))
+    known = pa.array(names, pa.string())
+    codes = column(batches, ["split"], lambda b: pc.index_in(b["split"].cast(pa.string()), known))
+    return names, codes
+
+
+def _audio_digests(batches: Batches) -> Numbers:
     def audible(batch: Any) -> Any:
         # Any two stretches of silence are alike, and that is no leak.
         return pc.if_else(pc.greater(batch["peak"], 0), batch["audio_digest"], 0).fill_null(0)
 
-    digests = column(batches, ["audio_digest", "peak"], audible)
+    return column(batches, ["audio_digest", "peak"], audible)
+
+
+def _describe_shared_audio(shared: _Shared, batches: Batches) -> str:
+    ids = values_at(batches, "id", shared.positions)
+    (one, first), (other, second) = sorted(zip(shared.splits, ids, strict=True))
+    return (
+        f"Identical audio is in both {one} and {other}: {count(shared.keys, 'clip')}, "
+        f"such as {quoted(first)} and {quoted(second)}."
+    )
+
+
+def _audio(names: list[str], codes: Numbers, batches: Batches) -> Iterator[str]:
+    digests = _audio_digests(batches)
     pairs = _across(names, codes, digests)
-    for splits, shared, positions in pairs[:_MOST_NAMED]:
-        ids = values_at(batches, "id", positions)
-        (one, first), (other, second) = sorted(zip(splits, ids, strict=True))
-        yield (
-            f"Identical audio is in both {one} and {other}: {count(shared, 'clip')}, "
-            f"such as {quoted(first)} and {quoted(second)}."
-        )
+    for shared in pairs[:_MOST_NAMED]:
+        yield _describe_shared_audio(shared, batches)
     yield from _rest(len(pairs), "Identical audio is in", "further pair")
 
     # All the records of one row have its digest, so rows are told apart by their fingerprints.

@@ -40,10 +40,10 @@ def listing_of(row: Row, drop: Drop, clip_id: str = "", judged: Judged | None = 
     return Listed(clip_id or row.id, *place, drop.reason, drop.message, row.fingerprint, judged)
 
 
-def filter_digest(recipe: Recipe, row: Row, reason: str, rivals: int | None) -> int:
+def filter_digest(recipe: Recipe, row: Row, reason: str, duplicate_inputs_hash: int | None) -> int:
     """A verdict holds while this stays the same. That on a duplicate rests on all other rows."""
     if reason == DUPLICATE:
-        return rivals or 0
+        return duplicate_inputs_hash or 0
     place = (row.path, row.source) if filters_by_place(recipe) else ()
     settings = recipe.filter.model_dump_json(exclude={"duplicates"}, exclude_defaults=True)
     return xxhash.xxh32_intdigest("\0".join([settings, *place]).encode())

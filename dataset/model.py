@@ -20,6 +20,9 @@ REJECTS = "rejects.jsonl"
 FILTERED = "filtered.jsonl"
 LABEL_MAP = "label-map.json"
 MOMENTS = "feature-sums.msgpack"
+EXCLUSIONS = "exclusions.json"
+HELD_OUT = "held-out.jsonl"
+BACKUP = f"{STATE_FOLDER}/{DATASET}"
 
 REMEDY = (
     f"Restore it, or build with --rebuild, and with --labels-map OUT/{LABEL_MAP} to keep the ids."
@@ -27,6 +30,8 @@ REMEDY = (
 
 
 class Counts(msgspec.Struct):
+    """What became of the rows. `decoded` and `reused` divide the kept ones."""
+
     rows: int = 0
     kept: int = 0
     filtered: int = 0
@@ -36,11 +41,14 @@ class Counts(msgspec.Struct):
 
 
 class File(msgspec.Struct, kw_only=True, omit_defaults=True):
+    """A file of the dataset, with what is needed to find it and to check it."""
+
     path: str  # relative to the dataset's folder
     bytes: int
     sha256: str
     stamp: str | None = None  # changes whenever the file does
-    waiting: str | None = None  # where it lies until publishing has moved it to `path`
+    waiting: str | None = None  # where it lies while it is not at `path`
+    since: int = 1  # it has been in every version from this one on
 
     def location(self, folder: str) -> str:
         """Where the file is right now."""
@@ -56,11 +64,15 @@ class File(msgspec.Struct, kw_only=True, omit_defaults=True):
 
 
 class Shard(File, kw_only=True):
+    """A TFRecord file."""
+
     records: int
     contents: str = ""  # a hash of which records it holds, in their order
 
 
 class Lengths(msgspec.Struct):
+    """How long the audio or the targets of a split's records are."""
+
     unit: str
     min: float
     mean: float
@@ -76,6 +88,8 @@ class FeatureStats(msgspec.Struct):
 
 
 class Split(msgspec.Struct, kw_only=True):
+    """One split's shards, the recipe that made them, and statistics of their records."""
+
     records: int
     seconds: float
     counts: Counts
@@ -90,11 +104,43 @@ class Split(msgspec.Struct, kw_only=True):
     feature_stats: FeatureStats | None
     signature: str
     shuffled: bool | None = None
-    rivals: int | None = None  # the `Plan.rivals` with which it was last searched for duplicates
+    # The `Plan.duplicate_inputs_hash` with which it was last searched for duplicates.
+    duplicate_inputs_hash: int | None = msgspec.field(default=None, name="rivals")
+    # The --split and --split-by that chose its rows: empty if none did, and None if unknown.
+    split_rule: str | None = None
     source_rates: dict[str, int] = msgspec.field(default_factory=dict)  # records, by sample rate
 
 
+class Version(msgspec.Struct, kw_only=True):
+    """One publication in a dataset's history."""
+
+    version: int
+    created: str
+    records: int
+    added: int = 0  # these three count records, against the version before
+    changed: int = 0
+    removed: int = 0
+    sources: list[str] = []
+    settings: dict[str, Any] = {}  # the arguments of `build` that were not left at their defaults
+    tags: list[str] = []
+    restores: int | None = None  # the version that a rollback published again
+    description: str | None = None  # of an earlier version, the hash of its own dataset.json
+
+
+class KeptFile(msgspec.Struct, omit_defaults=True):
+    """A file that earlier versions need."""
+
+    bytes: int
+    spans: list[tuple[int, int]]  # the first and the last of each run of versions that had it
+    path: str | None = None  # None while the current version has the file too
+
+    def serves(self, version: int) -> bool:
+        return any(first <= version <= last for first, last in self.spans)
+
+
 class Dataset(msgspec.Struct, kw_only=True, omit_defaults=True):
+    """The content of dataset.json."""
+
     format_version: int
     run: str
     created: str
@@ -109,7 +155,21 @@ class Dataset(msgspec.Struct, kw_only=True, omit_defaults=True):
     versions: dict[str, str]
     files: list[File]  # all but the shards and dataset.json
     warnings: list[str]
+    history: list[Version] = []  # the oldest first, and this one last
+    kept_files: dict[str, KeptFile] = {}  # by SHA-256
     replaces: list[str] = []  # old files, until publishing has removed them
+    outgoing: list[File] = []  # the same files, as they were at the commit
+
+    @property
+    def version(self) -> int:
+        return self.history[-1].version if self.history else 1
+
+    @property
+    def kept_versions(self) -> list[Version]:
+        """A dataset from before there were versions is version 1."""
+        records = sum(split.records for split in self.splits.values())
+        first = Version(version=1, created=self.created, records=records, added=records)
+        return list(self.history) or [first]
 
     @property
     def is_in_place(self) -> bool:
@@ -129,6 +189,8 @@ class Dataset(msgspec.Struct, kw_only=True, omit_defaults=True):
 
 
 class DamagedDatasetError(SoundshardError):
+    """dataset.json is there, but cannot be trusted."""
+
     def __init__(self, message: str, dataset: Dataset | None = None) -> None:
         super().__init__(message)
         self.dataset = dataset  # as it reads now, if it can be read at all
@@ -158,7 +220,7 @@ def parse_dataset(data: bytes, name: str) -> Dataset:
         if version > FORMAT_VERSION:
             raise DamagedDatasetError(
                 f"{name} is of format {version}, and this soundshard reads up to "
-                f"{FORMAT_VERSION}. Upgrade soundshard, or replace the dataset with --rebuild."
+                f"{FORMAT_VERSION}. Upgrade soundshard, or build into another folder."
             )
         dataset = msgspec.convert(content, Dataset)
     except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError) as error:
@@ -177,8 +239,9 @@ def parse_dataset(data: bytes, name: str) -> Dataset:
 
 def _paths(dataset: Dataset) -> list[str]:
     files = dataset.all_files()
-    waiting = (file.waiting.removeprefix(f"{STATE_FOLDER}/") for file in files if file.waiting)
-    return [*(file.path for file in files), *waiting, *dataset.replaces]
+    hidden = [*(f.waiting for f in files), *(f.path for f in dataset.kept_files.values())]
+    inside = (path.removeprefix(f"{STATE_FOLDER}/") for path in hidden if path)
+    return [*(file.path for file in files), *inside, *dataset.replaces]
 
 
 def _is_as_written(dataset: Dataset, content: dict[str, Any]) -> bool:

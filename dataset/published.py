@@ -22,6 +22,8 @@ from soundshard.storage.intact import stamp_if_intact
 
 @dataclass(frozen=True)
 class Published:
+    """A dataset in a folder. Each of its files is checked before it is used."""
+
     folder: str
     dataset: Dataset
 
@@ -55,6 +57,14 @@ class Published:
                 )
             files[os.path.basename(name)] = storage.read(path)
         return files
+
+    def has_file(self, name: str) -> bool:
+        return any(file.path == name for file in self.dataset.files)
+
+    def read_intact(self, name: str) -> bytes | None:
+        """None if the dataset has no such file, or if the file is missing or changed."""
+        path = self.intact_path(name)
+        return storage.read(path) if path else None
 
     def intact_path(self, name: str) -> str | None:
         for file in self.dataset.files:

@@ -11,8 +11,9 @@ from soundshard import storage
 from soundshard.configs.recipe import Compression
 from soundshard.core.cpus import usable_cores
 from soundshard.core.errors import SoundshardError, listed, quoted
-from soundshard.dataset import model, ownership
+from soundshard.dataset import history, model, ownership
 from soundshard.dataset.commit import current_stamp
+from soundshard.dataset.history import VersionName, find_version, open_version
 from soundshard.dataset.model import DamagedDatasetError, Dataset, File, Shard
 from soundshard.dataset.published import Published
 from soundshard.dataset.record import Table
@@ -26,23 +27,25 @@ _ATTEMPTS = 4
 
 @dataclass(frozen=True)
 class Verified:
+    """How much `verify` has checked."""
+
     shards: int
     records: int
     bytes: int
 
 
-def verify(out: str | os.PathLike[str]) -> Verified:
+def verify(out: str | os.PathLike[str], version: VersionName | None = None) -> Verified:
     """Check every hash, checksum and count. Raises SoundshardError, naming all that is at fault."""
     folder = storage.absolute(out)
     for _ in range(_ATTEMPTS - 1):
         stamp = current_stamp(folder)
         try:
-            return _verify(folder)
+            return _verify(folder, version)
         except SoundshardError:
             # A fault is believed only if no run was publishing meanwhile.
             if current_stamp(folder) == stamp and not _is_being_moved(folder):
                 raise
-    return _verify(folder)
+    return _verify(folder, version)
 
 
 def _is_being_moved(folder: str) -> bool:
@@ -52,7 +55,7 @@ def _is_being_moved(folder: str) -> bool:
         return False
 
 
-def _verify(folder: str) -> Verified:
+def _verify(folder: str, version: VersionName | None) -> Verified:
     changed = []
     try:
         dataset = model.open_dataset(folder)
@@ -60,6 +63,11 @@ def _verify(folder: str) -> Verified:
         if error.dataset is None:
             raise
         dataset, changed = error.dataset, [f"{model.DATASET} was changed after it was written."]
+    is_current = (
+        version is None or find_version(folder, dataset, version).version == dataset.version
+    )
+    if not is_current:
+        dataset = open_version(folder, version)
 
     threads = usable_cores() if storage.is_local(folder) else 8
     faults = [
@@ -67,12 +75,14 @@ def _verify(folder: str) -> Verified:
         *map_ahead(lambda one: _shard_fault(folder, *one), _with_index(folder, dataset), threads),
         *map_ahead(lambda file: _file_fault(folder, file), dataset.files),
         *_count_faults(dataset),
-        *_strays(folder, dataset),
+        *(_strays(folder, dataset) if is_current else ()),
     ]
     shards = [shard for split in dataset.splits.values() for shard in split.shards]
     if problems := list(filter(None, faults)):
         remedy = "Build again to rewrite what is damaged; with --append, add --compact."
-        if changed or any(problem.startswith(model.DATASET) for problem in problems):
+        if not is_current:
+            remedy = f"Restore {history.FOLDER} from a backup: no build makes an old version again."
+        elif changed or any(problem.startswith(model.DATASET) for problem in problems):
             remedy = f"{model.DATASET} is not to be trusted. {model.REMEDY}"
         raise SoundshardError(f"{folder} is damaged:\n{listed(problems)}\n{remedy}")
     return Verified(len(shards), sum(s.records for s in shards), sum(s.bytes for s in shards))

@@ -10,11 +10,14 @@ if TYPE_CHECKING:
     from soundshard.core.clip import Clip
     from soundshard.core.errors import SoundshardError, UsageError
     from soundshard.dataset.diff import diff
+    from soundshard.dataset.history import history
     from soundshard.dataset.reading import load, mix, read
+    from soundshard.dataset.tags import tag
     from soundshard.dataset.verify import verify
     from soundshard.pipeline.building import build, prepare
     from soundshard.pipeline.graph import WriteDataset
     from soundshard.pipeline.planning import plan
+    from soundshard.pipeline.rolling_back import rollback
     from soundshard.transforms.decode import Decode
     from soundshard.transforms.extract_features import ExtractFeatures
     from soundshard.transforms.pad_or_tile import PadOrTile
@@ -31,11 +34,14 @@ __all__ = [
     "WriteDataset",
     "build",
     "diff",
+    "history",
     "load",
     "mix",
     "plan",
     "prepare",
     "read",
+    "rollback",
+    "tag",
     "verify",
 ]
 
@@ -43,6 +49,9 @@ _HOMES = {
     "core.errors": ("SoundshardError", "UsageError"),
     "pipeline.building": ("build", "prepare"),
     "dataset.diff": ("diff",),
+    "dataset.history": ("history",),
+    "dataset.tags": ("tag",),
+    "pipeline.rolling_back": ("rollback",),
     "dataset.verify": ("verify",),
     "pipeline.graph": ("WriteDataset",),
     "pipeline.planning": ("plan",),

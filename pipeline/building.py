@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import os
 import tempfile
 import time
 from collections.abc import Iterator
@@ -13,22 +12,23 @@ import xxhash
 from soundshard import storage
 from soundshard.core.errors import SoundshardError
 from soundshard.core.words import count
-from soundshard.dataset import commit
+from soundshard.dataset import commit, ownership
 from soundshard.dataset.model import DATASET, STATE_FOLDER, Dataset, open_dataset
 from soundshard.dataset.published import published_in
 from soundshard.pipeline import beam_import, failures
 from soundshard.pipeline.console import Console
+from soundshard.pipeline.preparing.earlier import earlier_datasets
 from soundshard.pipeline.preparing.prepare import prepare_job
 from soundshard.pipeline.preparing.recipes import Recipes
 from soundshard.pipeline.progress import progress
 from soundshard.pipeline.publishing import claim, refusals
-from soundshard.pipeline.publishing.publish import is_published, publish
-from soundshard.pipeline.request import Request, takes_request_fields
+from soundshard.pipeline.publishing.publish import finish_publishing, is_published, publish
+from soundshard.pipeline.request import OWN_PIPELINE, Request, takes_request_fields
 from soundshard.pipeline.runners import runner_class, runner_name
 from soundshard.pipeline.runners.base import Runner
 from soundshard.pipeline.summary import Summary, summarize
 from soundshard.storage.archives.opened import open_archives
-from soundshard.transforms.work.job import Job
+from soundshard.transforms.work.job import Job, new_run_id
 
 
 @takes_request_fields
@@ -40,7 +40,7 @@ def build(request: Request) -> Summary:
 @takes_request_fields
 def prepare(request: Request) -> contextlib.AbstractContextManager[Job]:
     """Hold `out` and give the job that the public transforms take, for a pipeline of your own."""
-    return _job_for_user(dataclasses.replace(request, step=...))
+    return _job_for_user(dataclasses.replace(request, step=OWN_PIPELINE))
 
 
 def run_request(request: Request) -> Summary:
@@ -67,7 +67,7 @@ def _run_request(request: Request) -> Summary:
             elif not _run_graph(request, runner, job, holding, console):
                 is_submitted = holding.leave_to_job()
                 return Summary(out=job.out, status="submitted" if is_submitted else "dry run")
-            dataset = open_dataset(job.out)
+            dataset = finish_publishing(job)
     except claim.BusyError as busy:
         if not _attach(request, runner, busy.orphan):
             raise
@@ -93,6 +93,7 @@ def _job_for_user(request: Request) -> Iterator[Job]:
                 "Not published: run a pipeline that ends in WriteDataset, and wait for it, inside "
                 "the `with prepare(...)` block."
             )
+        finish_publishing(job)
 
 
 class _Prepared(NamedTuple):
@@ -114,11 +115,18 @@ def _prepared(request: Request, console: Console) -> Iterator[_Prepared]:
         if was_cut_off:
             console.say("Finished publishing what an earlier run was cut off in.")
         try:
-            survey = prepare_job(request, recipes, job, current, console)
+            earlier = earlier_datasets(
+                request, current or ownership.recover(job.out, request.rebuild)
+            )
+            # Listings of archives hold transcripts, of which --exclude must leave nothing behind.
+            excludes = bool(request.exclude) or earlier.has_exclusions
+            listings = job.path("archives") if excludes else _listings(request)
+            storage.current().keep_archives_in(listings, job.path("unpacked"))
+            rejects = prepare_job(request, recipes, job, earlier, console)
             if job.plan.shards:
                 open_archives().unpack_pending()
             if not request.keep_splits:
-                open_archives().delete_listings(_listings(request), keep_used=not request.exclude)
+                open_archives().delete_listings(_listings(request), keep_used=not excludes)
         except SoundshardError:
             with contextlib.suppress(SoundshardError):
                 storage.delete_tree(job.path())
@@ -131,7 +139,7 @@ def _prepared(request: Request, console: Console) -> Iterator[_Prepared]:
             if not isinstance(error, refusals.NotPublishedError):
                 with contextlib.suppress(SoundshardError):
                     if claim.is_held(job) and not is_published(job):
-                        refusals.write_rejects(job.out, survey.rejects)
+                        refusals.write_rejects(job.out, rejects)
             raise
 
 
@@ -170,15 +178,12 @@ def _attach(request: Request, runner: Runner, orphan: claim.Claim | None) -> boo
 @contextlib.contextmanager
 def _new_job(request: Request) -> Iterator[Job]:
     out = request.destination
-    run = f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{os.urandom(4).hex()}"
+    run = new_run_id()
     work = request.work_folder
     with contextlib.ExitStack() as cleanup:
         status_folder = storage.join(work, run, "status") if storage.is_local(work) else None
         if status_folder is None and runner_name(request.runner) == "local":
             status_folder = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="soundshard-"))
-        # Listings hold transcripts, of which --exclude must leave nothing behind.
-        listings = storage.join(work, run, "archives") if request.exclude else _listings(request)
-        storage.current().keep_archives_in(listings, storage.join(work, run, "unpacked"))
         yield Job(run, out, work, status_folder, storage.current())
 
 

@@ -9,18 +9,18 @@ import msgspec
 from soundshard import storage
 from soundshard.core import words
 from soundshard.core.cpus import usable_cores
-from soundshard.dataset.published import published_in
+from soundshard.dataset.history import versions_to_keep
+from soundshard.dataset.model import Dataset, KeptFile
+from soundshard.dataset.published import Published, published_in
 from soundshard.pipeline.console import Console
 from soundshard.pipeline.preparing.earlier import earlier_datasets
 from soundshard.pipeline.preparing.prepare import Decided, decide
 from soundshard.pipeline.preparing.recipes import Recipes
 from soundshard.pipeline.preparing.sizing import Sizer, work_space
-from soundshard.pipeline.preparing.source_options import source_options
-from soundshard.pipeline.preparing.survey import Survey
+from soundshard.pipeline.preparing.survey import take_survey
 from soundshard.pipeline.preview import RowPreview, description_lines, first_rows, preview_lines
 from soundshard.pipeline.publishing import refusals
 from soundshard.pipeline.request import Request, takes_request_fields
-from soundshard.sources import open_source
 from soundshard.transforms.work.job import Job
 
 # What a sample does not show: starting up, and moving records on a fast local disk.
@@ -44,14 +44,17 @@ class RerunForecast(msgspec.Struct):
     rows_to_reuse: int
     shards_to_write: int  # at most: one that would come out the same is left alone
     bytes_to_write: int  # before compression
+    history_bytes: int  # at most: what the earlier versions take once it has published
     notes: list[str]
 
     def __str__(self) -> str:
+        history = f"Earlier versions would then take up to {words.size(self.history_bytes)}."
         return " ".join(
             [
                 f"This build would decode {words.count(self.rows_to_decode, 'row')}, reuse "
                 f"{self.rows_to_reuse:,}, and write {words.count(self.shards_to_write, 'shard')} "
                 f"(about {words.size(self.bytes_to_write)}).",
+                *([history] if self.history_bytes else []),
                 *self.notes,
             ]
         )
@@ -62,7 +65,7 @@ class Forecast(msgspec.Struct, kw_only=True):
     filtered: dict[str, int]  # by reason, as far as is known without decoding
     rejected: dict[str, int]
     splits: dict[str, SplitForecast]
-    work_bytes: int
+    work_bytes: int  # the disk that a clean build needs, and what the history keeps beside it
     seconds: float
     workers: int
     descriptions: dict[str, dict[str, Any]] = msgspec.field(default_factory=dict)  # by source
@@ -112,15 +115,16 @@ def forecast(request: Request) -> Forecast:
 
 def _forecast(request: Request) -> Forecast:
     earlier = earlier_datasets(request, published_in(request.destination))
-    base = earlier[-1] if earlier else None
-    survey = Survey(request, Recipes(request), base, "plan", Console(request.quiet))
-    runs = storage.children(request.work_folder).folders
+    survey = take_survey(request, Recipes(request), earlier, "plan", Console(request.quiet))
+    runs = Job("plan", request.destination, request.work_folder).other_runs()
     with (
         tempfile.TemporaryDirectory(prefix="soundshard-") as scratch,
-        decide(survey, Job("plan", request.destination, scratch), earlier, runs) as decided,
+        decide(
+            survey, Job("plan", request.destination, scratch), earlier.reusable, runs
+        ) as decided,
     ):
-        is_rerun = bool(earlier or decided.catalog.origins)
-        rerun = _rerun(decided) if is_rerun else None
+        is_rerun = bool(earlier.reusable or decided.catalog.origins)
+        rerun = _rerun(decided, earlier.current, request) if is_rerun else None
         sizer = Sizer(survey, decided.trial, known=lambda _: None)  # only decoding tells the time
         expected = {split: sizer.estimate(split) for split in survey.splits}
         splits = {
@@ -138,35 +142,47 @@ def _forecast(request: Request) -> Forecast:
         one.cpu_seconds + one.records * _ROW_SECONDS + one.bytes * _BYTE_SECONDS
         for one in expected.values()
     )
+    history_bytes = rerun.history_bytes if rerun else 0
     return Forecast(
         rows=survey.count,
         filtered=dict(survey.filtered),
         rejected=dict(survey.rejects.reasons),
         splits=splits,
-        work_bytes=round(sum(map(work_space, expected.values()))),
+        work_bytes=round(sum(map(work_space, expected.values()))) + history_bytes,
         seconds=round(_START_SECONDS + cpu_seconds / workers, 1),
         workers=workers,
-        descriptions=_descriptions(request, survey.recipes),
+        descriptions={
+            source: one.as_dict() for source, one in survey.gathered.descriptions.items()
+        },
         first_rows=first_rows(survey.rows),
         warnings=survey.warnings,
         rerun=rerun,
     )
 
 
-def _descriptions(request: Request, recipes: Recipes) -> dict[str, dict[str, Any]]:
-    found, sources = {}, request.named_sources()
-    for source in sources:
-        corpus = open_source(source.location, source_options(request, recipes, {}, source, sources))
-        if corpus.description:
-            found[source.location] = corpus.description.as_dict()
-    return found
-
-
-def _rerun(decided: Decided) -> RerunForecast:
+def _rerun(decided: Decided, current: Published | None, request: Request) -> RerunForecast:
     size = sum(
         decided.sizer.estimate(name).bytes * split.share for name, split in decided.splits.items()
     )
-    rows = decided.schedule.to_decode.total(), decided.schedule.to_reuse.total()
     return RerunForecast(
-        *rows, sum(s.shards for s in decided.splits.values()), round(size), decided.notes
+        rows_to_decode=decided.schedule.to_decode.total(),
+        rows_to_reuse=decided.schedule.to_reuse.total(),
+        shards_to_write=sum(split.shards for split in decided.splits.values()),
+        bytes_to_write=round(size),
+        history_bytes=_history_bytes(decided, current.dataset, request) if current else 0,
+        notes=decided.notes,
     )
+
+
+def _history_bytes(decided: Decided, current: Dataset, request: Request) -> int:
+    """Assumes that a new version replaces every file but the shards that stay."""
+    earlier, files = current.kept_versions[:-1], list(current.kept_files.values())
+    files = [file for file in files if file.path]
+    if any(split.shards for split in decided.splits.values()):
+        staying = {s.published[n].sha256 for s in decided.splits.values() for n in s.kept}
+        replaced = sum(file.bytes for file in current.all_files() if file.sha256 not in staying)
+        earlier = current.kept_versions
+        files.append(KeptFile(replaced, [(1, current.version)]))
+    dataset_bytes = sum(file.bytes for file in current.all_files())
+    kept = versions_to_keep(earlier, files, dataset_bytes, request.keep_versions)
+    return sum(file.bytes for file in files if any(file.serves(e.version) for e in kept))

@@ -22,7 +22,13 @@ _SAMPLE = re.compile(r"(\d+\.?\d*|\.\d+) ?(%|h|hrs?|hours?|mins?|minutes?)", re.
 _STORAGE_FLAGS = re.compile(r"--(s3_\w+|project|no_auth|impersonate_service_account)(?:=(.*))?")
 
 
+# The `step` of a request from `prepare`, where the user's own pipeline may hold any steps.
+OWN_PIPELINE = object()
+
+
 class NamedSource(NamedTuple):
+    """A source, with the split that `SPLIT=SOURCE` gives all its rows."""
+
     location: str
     split: str | None
 
@@ -50,6 +56,7 @@ class Request:
     split: Mapping[str, float] | None = None
     split_by: str | None = None
     exclude: Path | None = None
+    readmit: Path | None = None
     limit: int | None = None
     sample: str | None = None
     keep_repeats: bool = False
@@ -65,6 +72,8 @@ class Request:
     # What may be published, and what may be reused.
     max_rejects: int | str = 0
     allow_shrink: bool = False
+    max_change: str | None = None
+    keep_versions: int | None = None
     keep_splits: bool = False
     rebuild: bool = False
     reuse_from: Path | None = None
@@ -86,6 +95,7 @@ class Request:
             raise UsageError(problem)
         if self.sample is not None:
             sample_size(self.sample)
+        self.max_change_percent()
 
     @property
     def destination(self) -> str:
@@ -118,6 +128,21 @@ class Request:
         assert match
         return int(match[1]) if match[1] else int(rows * float(match[2]) / 100 + 1e-9)
 
+    def max_change_percent(self) -> float | None:
+        if self.max_change is None:
+            return None
+        match = _ALLOWANCE.fullmatch(str(self.max_change))
+        if not match or match[2] is None:
+            raise UsageError(
+                f"--max-change takes a percentage, as in 10%, not {quoted(str(self.max_change))}."
+            )
+        return float(match[2])
+
+    def split_rule(self) -> str:
+        """--split and --split-by in one string, which is the same whenever they mean the same."""
+        shares = ",".join(f"{name}={share:g}" for name, share in sorted((self.split or {}).items()))
+        return f"{shares} by {self.split_by or 'id'}" if shares else ""
+
     def storage_settings(self) -> dict[str, str]:
         matches = filter(None, map(_STORAGE_FLAGS.fullmatch, self.beam_flags))
         return {match[1]: "true" if match[2] is None else match[2] for match in matches}
@@ -137,6 +162,7 @@ class Request:
                 self.num_shards and self.records_per_shard
             ),
             "Give --seed or --no-shuffle, not both.": self.seed is not None and not self.shuffle,
+            "--keep-versions must be 0 or more.": (self.keep_versions or 0) < 0,
             "--seed must fit in 64 bits.": abs(self.seed or 0) >= 2**63,
             "Give --rebuild or --reuse-from, not both.": self.rebuild and self.reuse_from,
             "--exclude must reach every split, so it cannot go with --keep-splits.": (

@@ -25,6 +25,7 @@ class SplitSummary(msgspec.Struct):
 class Summary(msgspec.Struct, kw_only=True):
     out: str
     status: Literal["published", "unchanged", "submitted", "dry run"]
+    version: int | None = None  # the current one, after this run
     counts: Counts = msgspec.field(default_factory=Counts)
     splits: dict[str, SplitSummary] = msgspec.field(default_factory=dict)
     warnings: list[str] = msgspec.field(default_factory=list)
@@ -40,7 +41,7 @@ class Summary(msgspec.Struct, kw_only=True):
             return "Dry run: the options and the graph are valid. Nothing was submitted."
         counts, elapsed = self.counts, words.duration(self.elapsed_seconds)
         headline = (
-            f"Published {self.out} in {elapsed}."
+            f"Published {self.out} in {elapsed}, as version {self.version}."
             if self.status == "published"
             else f"Nothing changed: the shards in {self.out} were left alone ({elapsed})."
         )
@@ -76,13 +77,11 @@ def summarize(
     )
     hashes = {shard.sha256 for shard in old.values()}
     new = [shard for shard in now.values() if shard.sha256 not in hashes]
-    changed = dataset.counts.decoded or any(
-        path not in old or path not in now or old[path].sha256 != now[path].sha256
-        for path in old | now
-    )
+    changed = before is None or before.version != dataset.version or dataset.counts.decoded
     return Summary(
         out=out,
         status="published" if changed else "unchanged",
+        version=dataset.version,
         counts=dataset.counts,
         splits={
             name: SplitSummary(

@@ -27,6 +27,7 @@ class SourceOptions:
     allow_pickle: bool = False  # --allow-pickle
     subwords: bool = False  # which token files of precomputed features to take
     wanted_columns: tuple[str, ...] = ()  # the only ones that go into Row.columns
+    optional_columns: tuple[str, ...] = ()  # those of them that a source may lack
     split_labels: Callable[[str], tuple[str, ...]] = lambda cell: (cell,)
     limits: Limits = field(default_factory=Limits)
 

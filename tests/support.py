@@ -95,6 +95,14 @@ def snapshot(folder, leave_out=("rejects.jsonl", ".soundshard")):
     }
 
 
+def leftovers(out):
+    """What lies in the hidden folder, besides the copy of dataset.json and the kept history."""
+    kept = {file.get("path") for file in dataset_json(out).get("kept_files", {}).values()}
+    hidden = (path for path in out.glob(".soundshard/**/*") if path.is_file())
+    names = {str(path.relative_to(out)) for path in hidden}
+    return sorted(names - kept - {".soundshard/dataset.json"})
+
+
 def everything(place):
     """Each file's bytes, in a folder that may be on a store."""
     return {entry.path: storage.read(entry.path) for entry in storage.walk(place, hidden=True)}

@@ -2,6 +2,7 @@
 
 import gc
 import importlib
+import json
 import os
 import signal
 import sys
@@ -12,7 +13,20 @@ import click
 from soundshard.core.errors import SoundshardError, closest, one_line, printable, quoted
 from soundshard.pipeline import beam_import
 
-_COMMANDS = ("build", "plan", "verify", "inspect", "report", "diff", "export", "recipes", "compat")
+_COMMANDS = (
+    "build",
+    "plan",
+    "verify",
+    "inspect",
+    "report",
+    "diff",
+    "history",
+    "tag",
+    "rollback",
+    "export",
+    "recipes",
+    "compat",
+)
 _INTERRUPTED = 130
 
 
@@ -46,25 +60,38 @@ def script() -> None:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Returns on success, and otherwise exits: with 1 if the run failed, 2 for wrong usage."""
+    # Read from the raw arguments, because parsing them may be what fails.
+    as_json = "--json" in (sys.argv[1:] if arguments is None else arguments)
     try:
         status = soundshard.main(arguments, "soundshard", standalone_mode=False)
-    except click.ClickException as error:
-        error.show()
-        status = error.exit_code
-    except click.Abort as error:
-        status = _fail(
-            "Interrupted. Run the same command to carry on.", error.__cause__, _INTERRUPTED
-        )
-    except SoundshardError as error:
-        status = _fail(str(error), error, error.exit_status)
-    except OSError as error:
-        place = one_line(str(error.filename or "Error"))
-        status = _fail(f"{place}: {error.strerror or error}.", error, 1)
+    except Exception as error:
+        message, status = _explain(error)
+        message = "\n".join([message, *_notes(error)])
+        if as_json:
+            click.echo(json.dumps({"status": "failed", "message": message}))
+        if isinstance(error, click.ClickException):
+            error.show()
+        elif isinstance(error, click.Abort | SoundshardError | OSError):
+            click.echo(printable(message), err=True)
+        else:
+            raise  # a bug, for which the traceback is the most useful message
     if status:
         sys.exit(status)
 
 
-def _fail(message: str, error: BaseException | None, status: int) -> int:
-    for line in (message, *getattr(error, "__notes__", ())):
-        click.echo(printable(line), err=True)
-    return status
+def _explain(error: Exception) -> tuple[str, int]:
+    """The message for an error, and the exit status."""
+    if isinstance(error, click.ClickException):
+        return error.format_message(), error.exit_code
+    if isinstance(error, click.Abort):
+        return "Interrupted. Run the same command to carry on.", _INTERRUPTED
+    if isinstance(error, SoundshardError):
+        return str(error), error.exit_status
+    if isinstance(error, OSError):
+        return f"{one_line(str(error.filename or 'Error'))}: {error.strerror or error}.", 1
+    return f"{type(error).__name__}: {error}", 1
+
+
+def _notes(error: Exception) -> list[str]:
+    original = error.__cause__ if isinstance(error, click.Abort) else error
+    return getattr(original, "__notes__", [])

@@ -36,7 +36,7 @@ _PARAMETERS: list[click.Parameter] = [
     _option("--compact", "Deal all records out afresh, without decoding them."),
     # Rows
     _option("--split NAME=SHARE,...", "Deal rows into splits: train=0.9,test=0.1."),
-    _option("--split-by COLUMN", "Keep rows with the same value here in one split."),
+    _option("--split-by COLUMN", "Keep each speaker, recording or the like in one split."),
     _option("--labels-map FILE", "Label names and ids. By default, the sorted names."),
     _option(
         "--column ROLE=NAME",
@@ -52,12 +52,15 @@ _PARAMETERS: list[click.Parameter] = [
     _option("--delimiter CHAR", "The manifests' separator, likewise."),
     _option("--allow-pickle", "Load pickled arrays, which can run any code."),
     _option("--keep-repeats", "Number rows that repeat an id, and do not reject them."),
-    _option("--exclude FILE", "Leave out these ids or speakers, one to a line."),
+    _option("--exclude FILE", "Remove these ids or speakers, one to a line, for good."),
+    _option("--readmit FILE", "Let ids or speakers back in that were excluded earlier."),
     _option("--limit N", "Take only the first N rows.", type=int),
     _option("--sample P%|Nh", "Take a stable random part of each split: 10%, 5h or 30min."),
     # Publishing
     _option("--max-rejects N|P%", "Publish even if this many rows are faulty.", default="0"),
-    _option("--allow-shrink", "Publish even if a split, or over half of the rows, would go."),
+    _option("--allow-shrink", "Publish even if a split would lose over half of its rows."),
+    _option("--max-change P%", "Refuse to remove or alter more than this share of a split."),
+    _option("--keep-versions N", "Keep N earlier versions, besides the tagged ones.", type=int),
     _option("--keep-splits", "Keep the published splits that these sources do not have."),
     _option("--rebuild", "Reuse nothing, and number labels and tokens anew."),
     _option("--reuse-from OLD", "Take unchanged records from another dataset."),

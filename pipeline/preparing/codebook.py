@@ -1,15 +1,17 @@
 """The label map and the vocabularies. Ids that have been published keep their meaning."""
 
+import contextlib
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from soundshard import storage
-from soundshard.core.errors import UsageError, quoted
+from soundshard.core.errors import SoundshardError, UsageError, quoted
 from soundshard.dataset.encoding.targets import stores_text
 from soundshard.dataset.published import Published
 from soundshard.dataset.records.layouts import LAYOUTS
 from soundshard.pipeline.preparing import doubts
+from soundshard.pipeline.preparing.earlier import Earlier
 from soundshard.pipeline.preparing.gather import Gathered
 from soundshard.pipeline.preparing.recipes import Recipes
 from soundshard.pipeline.request import Request
@@ -17,9 +19,12 @@ from soundshard.processing.text import extends, vocabulary_files
 from soundshard.sources.labels import derive_label_map, read_label_map
 
 VOCABULARY = "vocabulary"
+_CHANGES_SHOWN = 20
 
 
 class Codebook(NamedTuple):
+    """The ids of a dataset's labels and tokens."""
+
     label_map: dict[str, int]
     vocabularies: dict[str, dict[str, bytes]]  # by folder
     folders: dict[str, str]  # by split
@@ -30,7 +35,7 @@ class Codebook(NamedTuple):
 
 def supplied_label_map(request: Request, recipes: Recipes) -> dict[str, int] | None:
     if request.labels_map:
-        return read_label_map(storage.absolute(request.labels_map))
+        return read_label_map(storage.absolute(request.labels_map), request.encoding)
     classes = recipes.base.labels.classes
     return None if classes is None else {name: number for number, name in enumerate(classes)}
 
@@ -39,8 +44,9 @@ def make_codebook(
     gathered: Gathered,
     recipes: Recipes,
     supplied: dict[str, int] | None,
-    published: Published | None,
+    earlier: Earlier,
 ) -> Codebook:
+    published = earlier.latest if earlier.reusable else None
     label_map: dict[str, int] = {}
     if any(LAYOUTS[recipes[split].output.layout].stores_labels for split in gathered.splits):
         label_map = supplied or _derive_labels(
@@ -57,10 +63,34 @@ def make_codebook(
         sharing = [split for split in folders if folders[split] == folder]
         users = [split for split in sharing if stores_text(recipes[split])]
         texts = (r.text for r in gathered.rows if r.text and not r.drop and r.split in users)
-        earlier = published.vocabulary(folder) if published else None
-        files = vocabulary_files(recipes[users[0]].text, texts, earlier) if users else {}
+        old_files = published.vocabulary(folder) if published else None
+        files = vocabulary_files(recipes[users[0]].text, texts, old_files) if users else {}
         vocabularies[folder] = files
-    return Codebook(label_map, vocabularies, folders)
+    codebook = Codebook(label_map, vocabularies, folders)
+    if earlier.latest:
+        gathered.warnings += _changed_ids(codebook, earlier.latest)
+    return codebook
+
+
+def _changed_ids(codebook: Codebook, published: Published) -> Iterator[str]:
+    """--rebuild and a supplied map may renumber, and a model trained before must then know."""
+    changes = [
+        f"{quoted(name)} from {number} to {codebook.label_map[name]}"
+        for name, number in published.dataset.labels.items()
+        if codebook.label_map.get(name, number) != number
+    ]
+    if changes:
+        hidden = len(changes) - _CHANGES_SHOWN
+        yield (
+            f"Published labels have new ids: {', '.join(changes[:_CHANGES_SHOWN])}"
+            f"{f' and {hidden:,} more' if hidden > 0 else ''}. Models that were trained with the "
+            "old ids need the old label map."
+        )
+    for folder, files in codebook.vocabularies.items():
+        with contextlib.suppress(SoundshardError):  # --rebuild is the remedy for a damaged one
+            old_files = published.vocabulary(folder)
+            if files and old_files and not extends(files, old_files):
+                yield f"Published tokens have new ids, because {folder}/ has changed."
 
 
 def check_shared_with(codebook: Codebook, published: Published, kept_splits: list[str]) -> None:
@@ -93,7 +123,7 @@ def _derive_labels(gathered: Gathered, published: Mapping[str, int]) -> dict[str
     label_map = derive_label_map([*gathered.labels, *own], label_map)
     gathered.warnings += doubts.renumbered(own, label_map)
     typed = gathered.labels.difference(gathered.classes, own)
-    gathered.warnings += doubts.doubtful_labels(typed, published)
+    gathered.warnings += doubts.doubtful_labels(typed, published, gathered.has_class_folders)
     return dict(sorted(label_map.items(), key=lambda entry: entry[1]))
 
 

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
+from difflib import SequenceMatcher
 
 from soundshard.configs import layers
 from soundshard.configs.loader import shipped_recipes
@@ -15,7 +16,9 @@ from soundshard.pipeline.preparing.splits import FEW_KEYS
 from soundshard.pipeline.request import Request
 from soundshard.sources.manifest.columns import shown
 
-_NO_VALUE = {"na", "n/a", "#n/a", "<na>", "nan", "none", "null"}
+# As R, Excel, pandas, Python and SQL write it. In another case, "none" is a common class.
+_WRITTEN_FOR_NO_VALUE = {"NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "None", "null", "NULL"}
+_LIKE_NO_VALUE = {word.casefold() for word in _WRITTEN_FOR_NO_VALUE}
 _NARROW = {code + 0xFEE0: code for code in range(ord("!"), ord("~") + 1)}
 
 
@@ -64,19 +67,42 @@ def absent_splits(
                     f"--set names the split {quoted(name)}, but {there}.{closest(name, splits)}"
                 )
             if is_own:
-                yield f"The recipe has settings for the split {quoted(name)}, but {there}."
+                problem = f"The recipe has settings for the split {quoted(name)}, but {there}."
+                if meant := _probably_meant(name, splits, recipe):
+                    raise UsageError(
+                        f"{problem} Write {quoted(meant)}, or take those settings out."
+                    )
+                yield problem
 
 
-def doubtful_labels(labels: Collection[str], published: Collection[str]) -> Iterator[str]:
-    """Case, spaces and a decimal point may tell classes apart. A slip of the keyboard may not."""
+def _probably_meant(name: str, splits: Collection[str], recipe: Recipe) -> str | None:
+    """A split with no settings of its own, of which `name` looks like a misspelling."""
+    for split in splits:
+        is_alike = SequenceMatcher(None, name.casefold(), split.casefold()).ratio() >= 0.8
+        has_same_numbers = re.findall(r"\d+", name) == re.findall(r"\d+", split)
+        if is_alike and has_same_numbers and not layers.matching(list(recipe.splits), split):
+            return split
+    return None
+
+
+def doubtful_labels(
+    labels: Collection[str], published: Collection[str], are_folders: bool
+) -> Iterator[str]:
+    """Stops at labels that may be mistakes. Gives warnings about those that are merely odd."""
     remedy = "If that is meant, list the classes with --labels-map."
-    problem = "The labels {} are separate classes. Spell them alike. " + remedy
-    slips = _twins(labels, without_slips)
-    if any(label not in published for label in slips):
-        raise SoundshardError(problem.format(shown(slips)))
-    if twins := _twins(labels, _loosely):
-        yield problem.format(shown(twins))
-    if blanks := [label for label in sorted(labels) if label.casefold() in _NO_VALUE]:
+    twins = _twins(labels, _loosely)
+    # Such labels can only have been published from a label map, which said that they are meant.
+    confirmed = set(_twins(published, without_slips))
+    if not confirmed.issuperset(twins):
+        raise SoundshardError(
+            f"The labels {shown(twins)} would be separate classes. Spell them alike. {remedy}"
+        )
+    if not are_folders and (missing := sorted(_WRITTEN_FOR_NO_VALUE.intersection(labels))):
+        raise SoundshardError(
+            f"{shown(missing)} would be a class, but programs write it for a missing value. "
+            f"For no label, leave the cell empty. {remedy}"
+        )
+    if blanks := [label for label in sorted(labels) if label.casefold() in _LIKE_NO_VALUE]:
         yield f"{shown(blanks)} is a class. For no label, leave the cell empty. {remedy}"
 
 

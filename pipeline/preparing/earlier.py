@@ -2,15 +2,18 @@
 
 import functools
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import msgspec
 
 from soundshard import storage
+from soundshard.dataset.exclusions import Exclusions, read_exclusions
 from soundshard.dataset.model import MOMENTS, open_dataset
 from soundshard.dataset.published import Published
 from soundshard.dataset.record import Table
 from soundshard.dataset.records.moments import Moments
 from soundshard.pipeline.request import Request
+from soundshard.transforms.work import duplicates
 from soundshard.transforms.work.blocks import BlockFile
 from soundshard.transforms.work.job import Written
 
@@ -40,6 +43,14 @@ class EarlierDataset(Published):
             for name, split in self.dataset.splits.items()
         }
 
+    @functools.cached_property
+    def splits_with_duplicates(self) -> set[str]:
+        return duplicates.splits_with_duplicates(self.index) if self.index else set()
+
+    @functools.cached_property
+    def exclusions(self) -> Exclusions:
+        return read_exclusions(self)
+
     def save_index(self, file: BlockFile) -> Iterator[tuple[Written, Table]]:
         """Give each of `shards` its parts of the index."""
         by_name = {}
@@ -52,13 +63,38 @@ class EarlierDataset(Published):
                 yield by_name[name], table
 
 
-def earlier_datasets(request: Request, current: Published | None) -> list[EarlierDataset]:
-    """Those that a run may draw on, the most binding last."""
-    earlier = (
-        [EarlierDataset(current.folder, current.dataset)] if current and not request.rebuild else []
-    )
+@dataclass(frozen=True)
+class Earlier:
+    """The datasets that came before this run: the one in OUT, and the one --reuse-from names."""
+
+    current: EarlierDataset | None
+    reused: EarlierDataset | None
+    rebuild: bool
+
+    @property
+    def all(self) -> list[EarlierDataset]:
+        """Their exclusions, splits and sizes bind the run, even with --rebuild."""
+        return [dataset for dataset in (self.reused, self.current) if dataset]
+
+    @property
+    def has_exclusions(self) -> bool:
+        return any(dataset.exclusions.names for dataset in self.all)
+
+    @property
+    def latest(self) -> EarlierDataset | None:
+        return self.current or self.reused
+
+    @property
+    def reusable(self) -> list[EarlierDataset]:
+        """Those whose records and ids the run may take over. Where they differ, the last wins."""
+        return [] if self.rebuild else self.all
+
+
+def earlier_datasets(request: Request, current: Published | None) -> Earlier:
+    reused = None
     if request.reuse_from is not None:
         folder = storage.absolute(request.reuse_from)
         if folder != request.destination:
-            earlier.insert(0, EarlierDataset(folder, open_dataset(folder)))
-    return earlier
+            reused = EarlierDataset(folder, open_dataset(folder))
+    in_out = EarlierDataset(current.folder, current.dataset) if current else None
+    return Earlier(in_out, reused, request.rebuild)

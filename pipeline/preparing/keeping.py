@@ -39,6 +39,7 @@ def plan_split(
         vocabulary=survey.codebook.folders[split],
         signature=_signature(split, survey),
         is_shuffled=request.shuffle and not recipe.shards.keep_order,
+        split_rule=request.split_rule() if split in survey.recipes.dealt_splits else "",
     )
     if base and old and old.compression == recipe.output.compression:
         shards = base.shards[split]
@@ -92,10 +93,12 @@ def _may_lose_duplicates(
     old = base.dataset.splits[split]
     if survey.recipes[split].filter.duplicates == "keep":
         return False
-    if old.recipe["filter"].get("duplicates") != "drop":
-        return True
     if not appends:
-        return old.rivals != survey.rivals or bool(schedule.to_decode.total())
+        return old.duplicate_inputs_hash != survey.duplicate_inputs_hash or bool(
+            schedule.to_decode.total()
+        )
+    if split in base.splits_with_duplicates:
+        return True
     # Among equals, an appended row gives way to a published one.
     published = {(name, one.path) for name, shards in base.shards.items() for one in shards}
     growing = set(schedule.to_decode - schedule.were_duplicates)

@@ -12,23 +12,24 @@ from soundshard.core import words
 from soundshard.core.errors import SoundshardError, UsageError
 from soundshard.dataset import interop, naming, ownership
 from soundshard.dataset.encoding.versions import versions
-from soundshard.dataset.listings import filters_by_place, read_lines
-from soundshard.dataset.model import FILTERED, INDEX, LABEL_MAP, REJECTS
+from soundshard.dataset.listings import DropList, filters_by_place, read_lines
+from soundshard.dataset.model import EXCLUSIONS, FILTERED, INDEX, LABEL_MAP, REJECTS
 from soundshard.dataset.published import Published
 from soundshard.dataset.records.layouts import LAYOUTS
+from soundshard.pipeline import provenance
 from soundshard.pipeline.console import Console
 from soundshard.pipeline.preparing.codebook import check_shared_with
-from soundshard.pipeline.preparing.earlier import EarlierDataset, earlier_datasets
+from soundshard.pipeline.preparing.earlier import Earlier, EarlierDataset
 from soundshard.pipeline.preparing.fingerprint import why_not_reused
 from soundshard.pipeline.preparing.keeping import plan_split, save_reuse
 from soundshard.pipeline.preparing.recipes import Recipes
 from soundshard.pipeline.preparing.reuse import Catalog
 from soundshard.pipeline.preparing.schedule import Schedule
 from soundshard.pipeline.preparing.sizing import Sizer, open_trial, work_space
-from soundshard.pipeline.preparing.survey import Survey
+from soundshard.pipeline.preparing.survey import Survey, take_survey
 from soundshard.pipeline.preparing.trial import CRASHED, Trial
 from soundshard.pipeline.publishing import refusals
-from soundshard.pipeline.request import Request
+from soundshard.pipeline.request import OWN_PIPELINE, Request
 from soundshard.pipeline.runners import runner_name
 from soundshard.transforms.work import status
 from soundshard.transforms.work.blocks import BlockFile
@@ -40,6 +41,10 @@ _COPIED_BYTE_SECONDS, _COPIED_RECORD_SECONDS = 3e-9, 1e-4
 _GREATEST_GROWTH = 100
 # Trying a few old rejects here lets a night on which they fail again start no job.
 _MOST_RETRIED_HERE = 256
+_OLD_COPIES = (
+    "Reports, exports and other datasets that were made earlier still hold what --exclude has "
+    "removed. Delete them, or make them again."
+)
 
 
 class Decided(NamedTuple):
@@ -52,16 +57,19 @@ class Decided(NamedTuple):
 
 
 def prepare_job(
-    request: Request, recipes: Recipes, job: Job, current: Published | None, console: Console
-) -> Survey:
-    """Write the job's manifest and plan. The caller holds the claim on the output."""
-    earlier = earlier_datasets(request, current)
-    ours = ownership.our_files(job.out, current, request.rebuild)
-    survey = Survey(request, recipes, earlier[-1] if earlier else None, job.run, console)
-    kept_splits = _kept_splits(survey, job, current)
-    _refuse_early(survey, job, current, kept_splits)
+    request: Request, recipes: Recipes, job: Job, earlier: Earlier, console: Console
+) -> DropList:
+    """Write the job's manifest and plan, and give the rejects that are known without decoding.
 
-    with decide(survey, job, earlier, job.other_runs()) as decided:
+    The caller holds the claim on the output.
+    """
+    current = earlier.current
+    survey = take_survey(request, recipes, earlier, job.run, console)
+    kept_splits = _kept_splits(survey, job, earlier.latest)
+    earlier_rows = _rows_before(earlier, kept_splits)
+    _refuse_early(survey, job, earlier_rows)
+
+    with decide(survey, job, earlier.reusable, job.other_runs()) as decided:
         catalog, schedule, _, sizer, splits, notes = decided
         changing = [name for name, split in splits.items() if split.shards]
         _clear_leftovers(job, catalog)
@@ -72,6 +80,8 @@ def prepare_job(
         schedule.bytes_to_reuse[name] * splits[name].share for name in changing
     )
     cost += _COPIED_RECORD_SECONDS * records_to_reuse
+    has_exclusions = survey.exclusions.names or (current and current.has_file(EXCLUSIONS))
+    kept_index = earlier.latest.index if earlier.latest and kept_splits else None
     plan = Plan(
         recipe=recipes.base.model_dump(mode="json"),
         splits=splits,
@@ -82,16 +92,23 @@ def prepare_job(
         versions=versions(),
         max_rejects=request.allowed_rejects(survey.count),
         allow_shrink=request.allow_shrink,
+        max_change=request.max_change_percent(),
+        keep_versions=request.keep_versions,
+        sources=provenance.sources_of(request),
+        settings=provenance.settings_of(request),
+        reuse_from=earlier.reused.folder if earlier.reused else None,
+        earlier_rows=earlier_rows,
+        exclusions=survey.exclusions if has_exclusions else None,
+        kept_splits_run=earlier.latest.dataset.run if earlier.latest else "",
         kept_splits=kept_splits,
-        rivals=survey.rivals,
+        duplicate_inputs_hash=survey.duplicate_inputs_hash,
         has_user_step=request.step is not None,
         frees_work=(
             runner_name(request.runner) == "local"
-            and request.step is not ...
+            and request.step is not OWN_PIPELINE
             and storage.is_local(job.work)
         ),
-        schemas=(current.index.schemas if kept_splits and current and current.index else {})
-        | catalog.schemas,
+        schemas=(kept_index.schemas if kept_index else {}) | catalog.schemas,
         rows=survey.count,
         rows_to_decode=schedule.to_decode.total(),
         records_to_reuse=records_to_reuse,
@@ -100,11 +117,13 @@ def prepare_job(
         and not any(isinstance(recipes[split].features, Custom) for split in changing),
         local_audio=schedule.local_audio,
         warnings=survey.warnings,
-        notes=notes,
+        notes=[*notes, *([_OLD_COPIES] if request.exclude else [])],
     )
-    _check_names(job.out, plan, ours)
+    _check_names(job.out, plan, {file.path for file in ownership.our_files(job.out, current)})
     job.save(plan)
-    return survey
+    for line in schedule.rejects:
+        survey.rejects.add(line)
+    return survey.rejects
 
 
 @contextlib.contextmanager
@@ -184,16 +203,24 @@ def _clear_leftovers(job: Job, catalog: Catalog) -> None:
             storage.delete([path for path in paths if path not in catalog.wanted])
 
 
-def _kept_splits(survey: Survey, job: Job, current: Published | None) -> dict[str, list[Written]]:
+def _kept_splits(
+    survey: Survey, job: Job, current: EarlierDataset | None
+) -> dict[str, list[Written]]:
+    """The shards of the splits that --keep-splits takes over from the latest dataset."""
     if not current or not survey.request.keep_splits:
         return {}
-    kept = [split for split in current.dataset.splits if split not in survey.all_splits]
+    kept = [split for split in current.dataset.splits if split not in survey.gathered.splits]
     if not kept:
         return {}
     if current.index is None:
         raise SoundshardError(
             f"The index of {current.folder} is damaged, so its other splits cannot be kept. "
             "Build all splits together."
+        )
+    if not survey.exclusions.names <= current.exclusions.names:
+        raise UsageError(
+            f"The dataset that --reuse-from names has exclusions that {current.folder} lacks, and "
+            "they must reach every split. Build all splits together, without --keep-splits."
         )
     check_shared_with(survey.codebook, current, kept)
     maps = current.dataset.labels, survey.codebook.label_map or current.dataset.labels
@@ -205,15 +232,22 @@ def _kept_splits(survey: Survey, job: Job, current: Published | None) -> dict[st
                 f"The split {split} has a byte for each of {before} classes, and there are {now} "
                 "now. Build all splits together, or give each run the same --labels-map."
             )
-    earlier = EarlierDataset(current.folder, current.dataset)
     with BlockFile(job.path("kept-splits")) as file:
-        indexed = {shard.split for shard, _ in earlier.save_index(file)}
-    return {split: earlier.shards[split] for split in kept if split in indexed}
+        indexed = {shard.split for shard, _ in current.save_index(file)}
+    return {split: current.shards[split] for split in kept if split in indexed}
 
 
-def _refuse_early(
-    survey: Survey, job: Job, current: Published | None, kept_splits: dict[str, list[Written]]
-) -> None:
+def _rows_before(earlier: Earlier, kept_splits: Collection[str]) -> dict[str, int]:
+    """For each split that this run must bring, the most kept rows that an earlier dataset has."""
+    rows: dict[str, int] = {}
+    for published in earlier.all:
+        for name, split in published.dataset.splits.items():
+            if name not in kept_splits:
+                rows[name] = max(rows.get(name, 0), split.counts.kept)
+    return rows
+
+
+def _refuse_early(survey: Survey, job: Job, earlier_rows: dict[str, int]) -> None:
     """Stop before decoding, where the rows alone show that nothing will be published."""
     allowed, rejects = survey.request.allowed_rejects(survey.count), survey.rejects
     rows = {split: candidates.rows for split, candidates in survey.splits.items()}
@@ -222,8 +256,8 @@ def _refuse_early(
         refusal = refusals.nothing_kept(job.out, rejects, survey.filtered)
     elif len(rejects) - rejects.reasons["missing"] > allowed:
         refusal = refusals.too_many_rejects(job.out, rejects, survey.count, decoded=False)
-    elif current and not survey.request.allow_shrink:
-        refusal = refusals.shrinkage(current.dataset, rows, kept_splits)
+    elif not survey.request.allow_shrink:
+        refusal = refusals.shrinkage(earlier_rows, rows)
     if refusal:
         refusals.refuse(job.out, refusal, rejects)
     if len(rejects) > allowed:
@@ -253,6 +287,7 @@ def _warn_of_small_disk(
 def _check_names(out: str, plan: Plan, ours: Collection[str]) -> None:
     """Before decoding: refuse names that collide, with each other or with someone's files."""
     names = [INDEX, FILTERED, REJECTS, *([LABEL_MAP] if plan.label_map else [])]
+    names += [EXCLUSIONS] if plan.exclusions else []
     names += [f"{folder}/{name}" for folder, files in plan.vocabularies.items() for name in files]
     patterns = []
     for split, own in plan.splits.items():

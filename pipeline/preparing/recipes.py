@@ -17,6 +17,8 @@ class Recipes(dict[str, Recipe]):
         recipe = load_recipe(request.recipe, request.overrides, storage.read)
         self.base = with_dataset_sources(request, recipe)
         self._has_step, self._appends = request.step is not None, request.append
+        renames = self.base.rename_splits
+        self.dealt_splits = {renames.get(name, name) for name in request.split or ()}  # by --split
         self.variants = [self._checked(for_split(self.base, p)) for p in ("", *self.base.splits)]
 
     def __missing__(self, split: str) -> Recipe:

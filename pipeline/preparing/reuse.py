@@ -21,7 +21,10 @@ from soundshard.transforms.work.lookup import Lookup
 from soundshard.transforms.work.notes import Note
 from soundshard.transforms.work.reuse import Want
 
-_KEYS = ("fingerprint", "part", "stamp", "file_hash", "offset", "length", "seconds", "source")
+_KEYS = (
+    *("fingerprint", "part", "stamp", "file_hash", "offset", "length", "seconds", "source"),
+    *("peak", "clipped", "unended", "characters"),
+)
 
 
 class Found(msgspec.Struct, array_like=True, gc=False):
@@ -40,6 +43,10 @@ class Found(msgspec.Struct, array_like=True, gc=False):
     length: int = 0
     seconds: float = 0
     source: str | None = None
+    peak: float | None = None
+    clipped: float | None = None
+    unended: bool | None = None
+    characters: int | None = None
     verdict: Listed | None = None
 
 

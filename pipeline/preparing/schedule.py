@@ -8,18 +8,21 @@ from typing import IO
 import msgspec
 
 from soundshard import storage
+from soundshard.configs.recipe import Recipe
 from soundshard.core.cpus import usable_cores
 from soundshard.core.drops import DUPLICATE, Drop, filtered
 from soundshard.core.row import Row
+from soundshard.dataset.encoding.fidelity import judge_audio
 from soundshard.dataset.encoding.filters import judge
-from soundshard.dataset.listings import filter_digest, listing_of
+from soundshard.dataset.listings import Listed, filter_digest, listing_of
 from soundshard.dataset.records.framing import OVERHEAD
+from soundshard.pipeline.preparing.file_hashes import file_hash_of
 from soundshard.pipeline.preparing.reuse import Catalog, Found
 from soundshard.pipeline.preparing.survey import Survey
 from soundshard.pipeline.preparing.trial import CRASHED, Trial, Yield
 from soundshard.sources import in_reading_order
 from soundshard.transforms.work.job import Job
-from soundshard.transforms.work.manifest import LIST_NAME, Batch, hash_of_file, read_ahead
+from soundshard.transforms.work.manifest import LIST_NAME, Batch, read_ahead
 from soundshard.transforms.work.reuse import Want
 
 _BATCH_ROWS = 64
@@ -45,7 +48,8 @@ class Schedule:
         self._judges = {split: judge(survey.recipes[split]) for split in survey.splits}
         self.to_decode: Counter[str] = Counter()  # these two count rows, by split
         self.to_reuse: Counter[str] = Counter()
-        self.were_duplicates: Counter[str] = Counter()  # of those to decode
+        self.were_duplicates: Counter[str] = Counter()  # of those to decode, in the same split
+        self.rejects: list[Listed] = []  # rows that failed before, and failed again here
         self.known = 0  # rows that are reused, or filtered as they were before
         self.bytes_to_reuse: Counter[str] = Counter()
         self.cost: dict[str, float] = defaultdict(float)
@@ -105,10 +109,11 @@ class Schedule:
             return records
         if drop := self._second_opinion(row):
             row.drop = drop
-            self._survey.rejects.add(listing_of(row, drop))
+            self.rejects.append(listing_of(row, drop))
         else:
             self.to_decode[row.split] += 1
-            verdicts = (one.verdict.reason for one in found if one.verdict)
+            # A copy that has moved to another split may now win against the row that it lost to.
+            verdicts = (f.verdict.reason for f in found if f.verdict and f.split == row.split)
             self.were_duplicates[row.split] += DUPLICATE in verdicts
             is_lossless = row.stored or row.path.lower().endswith(_LOSSLESS)
             byte_cost = _LOSSLESS_BYTE_COST if is_lossless else _LOSSY_BYTE_COST
@@ -120,11 +125,13 @@ class Schedule:
         records, clips, recipe = [], {}, self._survey.recipes[row.split]
         for one in found:
             if line := one.verdict:
-                grounds = filter_digest(recipe, row, line.reason, self._survey.rivals)
+                grounds = filter_digest(
+                    recipe, row, line.reason, self._survey.duplicate_inputs_hash
+                )
                 if not line.judged or line.judged.filter != grounds:
                     return None
                 clips[line.id] = filtered(line.reason, line.message)
-            elif one.length > recipe.limits.record_bytes:
+            elif one.length > recipe.limits.record_bytes or _may_be_wrong(one, row, recipe):
                 return None
             elif record := one.record:
                 record.path, record.source = row.path, row.source
@@ -151,17 +158,26 @@ class Schedule:
         return result if self._survey.request.step is None or result.reason == CRASHED else None
 
 
+def _may_be_wrong(found: Found, row: Row, recipe: Recipe) -> bool:
+    """An earlier release stored some records that are rejected today, such as saturated audio."""
+    drop = judge_audio(
+        recipe,
+        row,
+        peak=found.peak,
+        clipped=found.clipped,
+        unended=found.unended,
+        has_text=bool(found.characters),
+    )
+    return drop is not None
+
+
 def _of_the_same_bytes(candidates: tuple[Row, list[list[Found]]]) -> list[Found]:
     row, sets = candidates
     for found in sets:
         stamp, file_hash = found[0].stamp, found[0].file_hash
-        if stamp == row.place or (file_hash and file_hash == _file_hash(row)):
+        if stamp == row.place or (file_hash and file_hash == file_hash_of(row)):
             return found
     return []
-
-
-def _file_hash(row: Row) -> int | None:
-    return row.file_hash if row.stored else hash_of_file(row.path, row.stamp)
 
 
 class _Batcher:

@@ -6,7 +6,8 @@ from collections.abc import Callable
 from soundshard import storage
 from soundshard.configs.recipe import Recipe
 from soundshard.core.row import Row
-from soundshard.pipeline.preparing.survey import Stratum, Survey, weight
+from soundshard.pipeline.preparing.candidates import Stratum, weight
+from soundshard.pipeline.preparing.survey import Survey
 from soundshard.pipeline.preparing.trial import Setting, Trial, Yield
 from soundshard.pipeline.publishing.remarks import fewer_shards
 

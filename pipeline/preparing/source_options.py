@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from soundshard import storage
 from soundshard.pipeline.preparing.recipes import Recipes
-from soundshard.pipeline.preparing.splits import ROW_KEYS
+from soundshard.pipeline.preparing.splits import RECORDING, ROW_KEYS
 from soundshard.pipeline.request import NamedSource, Request
 from soundshard.processing.text import names_subwords
 from soundshard.sources import SourceOptions
@@ -24,7 +24,13 @@ def source_options(
     columns = [name for variant in recipes.variants for name in variant.output.keep_columns]
     if request.split_by and request.split_by not in ROW_KEYS:
         columns.append(request.split_by)
-    inputs = [request.recipe, request.labels_map, request.exclude, recipe.text.vocabulary]
+    inputs = [
+        request.recipe,
+        request.labels_map,
+        request.exclude,
+        request.readmit,
+        recipe.text.vocabulary,
+    ]
     return SourceOptions(
         kind=request.source_kind,
         columns=request.columns,
@@ -40,6 +46,7 @@ def source_options(
         allow_pickle=request.allow_pickle,
         subwords=names_subwords(recipe.text),
         wanted_columns=tuple(dict.fromkeys(columns)),
+        optional_columns=(RECORDING,) if request.split_by == RECORDING else (),
         split_labels=label_splitter(recipe.labels.separator, known_labels),
         limits=recipe.limits,
     )

@@ -3,6 +3,7 @@
 import bisect
 import hashlib
 import itertools
+import posixpath
 import re
 from collections.abc import Mapping
 
@@ -12,6 +13,7 @@ from soundshard.core.row import DEFAULT_SPLIT, Row
 from soundshard.core.unicode import nfc
 
 FEW_KEYS = 1000
+RECORDING = "recording"  # to split by the column of this name, or without one by the audio file
 ROW_KEYS = ("id", "path", "speaker", "label", "text")
 
 # A split's name goes into file names, and into the patterns by which readers find them.
@@ -61,15 +63,23 @@ class Splitter:
         key: str | None
         if self._by == "label":
             key = ",".join(row.labels)
+        elif self._by in ROW_KEYS:
+            key = getattr(row, self._by)
         else:
-            key = (
-                getattr(row, self._by)
-                if self._by in ROW_KEYS
-                else (row.columns or {}).get(self._by)
-            )
+            key = (row.columns or {}).get(self._by)
+        if not key and self._by == RECORDING:
+            key = _path_in_source(row)
         if not key:
             raise reject("bad_row", f"The row has no {self._by} to split by. Give it one.")
         return key
+
+
+def _path_in_source(row: Row) -> str:
+    """Names a row's file in a way that stays the same when the whole corpus moves."""
+    for folder in (row.source, posixpath.dirname(row.source)):
+        if row.path.startswith(f"{folder}/"):
+            return row.path.removeprefix(f"{folder}/")
+    return row.path
 
 
 def _stable_hash(key: str) -> int:

@@ -1,9 +1,8 @@
-"""The passes over the rows that `plan` and `build` share."""
+"""The passes over the rows that `plan` and `build` share. None of them decodes audio."""
 
-import heapq
 from collections import Counter, defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 
 import xxhash
 
@@ -12,164 +11,210 @@ from soundshard.configs.recipe import Recipe
 from soundshard.core.drops import DropError
 from soundshard.core.errors import UsageError, closest, quoted
 from soundshard.core.row import Row
+from soundshard.core.words import count
 from soundshard.dataset.encoding.filters import judge_row
+from soundshard.dataset.exclusions import Exclusions
 from soundshard.dataset.listings import DropList, listing_of
 from soundshard.dataset.published import Published
 from soundshard.pipeline.console import Console
-from soundshard.pipeline.preparing.codebook import make_codebook, supplied_label_map
+from soundshard.pipeline.preparing.candidates import Candidates
+from soundshard.pipeline.preparing.codebook import Codebook, make_codebook, supplied_label_map
+from soundshard.pipeline.preparing.earlier import Earlier
+from soundshard.pipeline.preparing.excluding import Excluder
 from soundshard.pipeline.preparing.fingerprint import Fingerprinter
-from soundshard.pipeline.preparing.gather import Gathered, RowFile
+from soundshard.pipeline.preparing.gather import Gathered
+from soundshard.pipeline.preparing.overlaps import check_overlaps
 from soundshard.pipeline.preparing.recipes import Recipes
+from soundshard.pipeline.preparing.row_file import RowFile
 from soundshard.pipeline.preparing.sample import sampled
-from soundshard.pipeline.request import Request
+from soundshard.pipeline.preparing.stable_splits import StableSplits
+from soundshard.pipeline.request import OWN_PIPELINE, Request
 from soundshard.processing import features
 
-_SAMPLE_ROWS = 32
+# Raise this when the search for duplicates changes, so that its earlier verdicts are not reused.
+_DUPLICATE_SEARCH_VERSION = 2
 
 
-@dataclass
-class Stratum:
-    """Rows whose sizes can be compared: whole files by bytes, or parts of files by seconds."""
+@dataclass(frozen=True)
+class Survey:
+    """Every row of a request, each with its fingerprint or the reason why it gives no record."""
 
-    rows: int = 0
-    weight: float = 0
-    _heap: list[tuple[int, int, Row]] = field(default_factory=list)
-
-    def add(self, row: Row) -> None:
-        self.rows += 1
-        self.weight += weight(row)
-        # Chosen by id, so that the same rows give the same sample in any order.
-        rank = xxhash.xxh3_64_intdigest(row.id.encode())
-        if len(self._heap) < _SAMPLE_ROWS:
-            heapq.heappush(self._heap, (rank, row.number, row))
-        elif rank > self._heap[0][0]:
-            heapq.heapreplace(self._heap, (rank, row.number, row))
+    request: Request
+    recipes: Recipes
+    console: Console
+    gathered: Gathered  # what the sources said
+    codebook: Codebook
+    exclusions: Exclusions
+    never_reused: str | None  # the reason, if no earlier result may be reused
+    rows: RowFile
+    splits: dict[str, Candidates]  # only those that have a row to decode or reuse
+    rejects: DropList
+    filtered: Counter[str]  # by reason
+    duplicate_inputs_hash: int | None
 
     @property
-    def sample(self) -> list[Row]:
-        return [row for _, _, row in sorted(self._heap)]
+    def count(self) -> int:
+        return self.gathered.count
+
+    @property
+    def warnings(self) -> list[str]:
+        return self.gathered.warnings
 
 
-def weight(row: Row) -> float:
-    return 1 if row.member is not None else row.duration or row.size
+def take_survey(
+    request: Request, recipes: Recipes, earlier: Earlier, run: str, console: Console
+) -> Survey:
+    _check_files_exist(request)
+    supplied = supplied_label_map(request, recipes)
+    excluder = Excluder(request, earlier.all)
+    gathered = Gathered(request, recipes, supplied or {}, excluder, console)
+    if excluder.needs_search:
+        gathered.rows = RowFile(excluder.search(gathered.rows))
+    for warning in excluder.warnings():
+        gathered.warnings.append(warning)
+        console.say(f"Warning: {warning}")  # at once, since a run that fails has no summary
+    if request.split:
+        _protect_held_out_audio(request, recipes, gathered, earlier.all, console)
+    _check_named_splits(request, gathered)
+    codebook = make_codebook(gathered, recipes, supplied, earlier)
+
+    never_reused = _why_never_reused(request, [recipes[split] for split in gathered.splits])
+    if never_reused:
+        console.say(f"Nothing is reused, because {never_reused}.")
+    step_version = None
+    if request.step is not None:
+        step_version = run if never_reused else request.step_version
+    rows = _with_fingerprints(gathered, recipes, codebook, step_version, run)
+    if request.sample is not None:
+        rows = sampled(RowFile(rows), request.sample)
+    tally = _Tally()
+    surveyed = RowFile(map(tally.add, rows))
+    del gathered.rows  # to free its disk space
+
+    splits = dict(sorted(tally.candidates.items()))
+    split_recipes = {split: recipes[split] for split in splits}
+    return Survey(
+        request=request,
+        recipes=recipes,
+        console=console,
+        gathered=gathered,
+        codebook=codebook,
+        exclusions=excluder.exclusions,
+        never_reused=never_reused,
+        rows=surveyed,
+        splits=splits,
+        rejects=tally.rejects,
+        filtered=tally.filtered,
+        duplicate_inputs_hash=_duplicate_inputs_hash(request, split_recipes, surveyed, earlier),
+    )
 
 
-@dataclass
-class Candidates:
-    """The rows of a split that nothing rules out before decoding."""
+class _Tally:
+    """Counts rows by what is known of them so far."""
 
-    rows: int = 0
-    source_bytes: int = 0
-    in_order: xxhash.xxh3_128 = field(default_factory=xxhash.xxh3_128)
-    strata: dict[bool, Stratum] = field(default_factory=lambda: defaultdict(Stratum))
-
-    def add(self, row: Row) -> None:
-        self.rows += 1
-        self.source_bytes += row.size
-        self.in_order.update(f"{row.id}\0".encode())
-        self.strata[row.duration is not None].add(row)
-
-
-class Survey:
-    """Every row with its fingerprint or its verdict. `published` has the ids to keep."""
-
-    def __init__(
-        self,
-        request: Request,
-        recipes: Recipes,
-        published: Published | None,
-        run: str,
-        console: Console,
-    ) -> None:
-        self.request, self.recipes, self.console = request, recipes, console
-        for flag, path in (("--labels-map", request.labels_map), ("--exclude", request.exclude)):
-            if path and not storage.stat(storage.absolute(path)):
-                raise UsageError(f"{flag}: there is no file {storage.absolute(path)}.")
-        supplied = supplied_label_map(request, recipes)
-        gathered = Gathered(request, recipes, supplied or {}, console)
-        self._check_named_splits(gathered)
-        self.codebook = make_codebook(gathered, recipes, supplied, published)
-
-        self.warnings = gathered.warnings
-        self.never_reused = _why_never_reused(request, [recipes[s] for s in gathered.splits])
-        if self.never_reused:
-            console.say(f"Nothing is reused, because {self.never_reused}.")
-        step_version = None
-        if request.step is not None:
-            step_version = run if self.never_reused else request.step_version
-        self._judges = {s: judge_row(recipes[s]) for s in gathered.splits if request.step is None}
-        self._fingerprinters = {
-            split: Fingerprinter(split, recipes[split], self.codebook, step_version, run)
-            for split in gathered.splits
-        }
-
-        self.count = gathered.count
-        self.all_splits = list(gathered.splits)
+    def __init__(self) -> None:
+        self.candidates: dict[str, Candidates] = defaultdict(Candidates)
         self.rejects = DropList()
         self.filtered: Counter[str] = Counter()
-        self._candidates: dict[str, Candidates] = defaultdict(Candidates)
-        rows = self._resolve(gathered)
-        if request.sample is not None:
-            rows = sampled(RowFile(rows), request.sample)
-        self.rows = RowFile(self._tally(rows))
-        self.splits = dict(sorted(self._candidates.items()))
-        self.rivals = self._rivals(published)
 
-    def _resolve(self, gathered: Gathered) -> Iterator[Row]:
-        for row in gathered.rows:
-            if row.drop is None and self._judges:
-                row.drop = self._judges[row.split](row)
-            if row.drop is None:
-                try:
-                    row.fingerprint = self._fingerprinters[row.split](row)
-                except DropError as error:
-                    row.drop = error.drop
-            yield row
+    def add(self, row: Row) -> Row:
+        if row.drop is None:
+            self.candidates[row.split].add(row)
+        elif row.drop.outcome == "rejected":
+            self.rejects.add(listing_of(row, row.drop))
+        else:
+            self.filtered[row.drop.reason] += 1
+        return row
 
-    def _tally(self, rows: Iterator[Row]) -> Iterator[Row]:
-        for row in rows:
-            if row.drop is None:
-                self._candidates[row.split].add(row)
-            elif row.drop.outcome == "rejected":
-                self.rejects.add(listing_of(row, row.drop))
-            else:
-                self.filtered[row.drop.reason] += 1
-            yield row
 
-    def _rivals(self, published: Published | None) -> int | None:
-        """A hash of all that decides which rows are duplicates, if any split drops those."""
-        recipes = {split: self.recipes[split] for split in self.splits}
-        if all(recipe.filter.duplicates == "keep" for recipe in recipes.values()):
-            return None
-        rows = sum(
-            xxhash.xxh3_64_intdigest(f"{row.split} {row.fingerprint} {row.place}".encode())
-            for row in self.rows
-            if row.drop is None
-        )
-        others = published.dataset.splits if published and self.request.keep_splits else {}
-        kept = [s.sha256 for name in others if name not in recipes for s in others[name].shards]
-        filters = [(split, recipe.filter.model_dump_json()) for split, recipe in recipes.items()]
-        # Of 53 bits, which any reader of JSON keeps.
-        return (
-            xxhash.xxh3_64_intdigest(repr((rows, kept, filters, self.request.append)).encode())
-            >> 11
-        )
+def _check_files_exist(request: Request) -> None:
+    files = {
+        "--labels-map": request.labels_map,
+        "--exclude": request.exclude,
+        "--readmit": request.readmit,
+    }
+    for flag, path in files.items():
+        if path and not storage.stat(storage.absolute(path)):
+            raise UsageError(f"{flag}: there is no file {storage.absolute(path)}.")
 
-    def _check_named_splits(self, gathered: Gathered) -> None:
-        known = [*gathered.splits, *(self.request.split or ())]
-        for split in self.request.shard_counts():
-            if split != "*" and split not in known and not self.request.limit:
-                raise UsageError(
-                    f"--num-shards names the split {quoted(split)}, but the splits are "
-                    f"{', '.join(known)}.{closest(split, known)}"
-                )
+
+def _protect_held_out_audio(
+    request: Request,
+    recipes: Recipes,
+    gathered: Gathered,
+    earlier: Sequence[Published],
+    console: Console,
+) -> None:
+    """Undo what a new path would change about a row's split, and refuse splits that overlap."""
+    sources = {source.location for source in request.named_sources() if not source.split}
+    if earlier and request.split_by in (None, "id", "path", "recording"):
+        rule, names = request.split_rule(), recipes.dealt_splits
+        by_whole_file = request.split_by in ("path", "recording")
+        stable = StableSplits(earlier, gathered.rows, rule, names, by_whole_file)
+        gathered.rows = RowFile(stable.apply(gathered.rows, sources))
+        gathered.splits.update(dict.fromkeys(stable.kept))
+        if stable.kept:
+            console.say(
+                f"Keeping {count(stable.kept.total(), 'row')} in the split that the same audio was "
+                "published in under another name."
+            )
+    check_overlaps(gathered.rows, sources, request.split_by)
+
+
+def _check_named_splits(request: Request, gathered: Gathered) -> None:
+    known = [*gathered.splits, *(request.split or ())]
+    for split in request.shard_counts():
+        if split != "*" and split not in known and not request.limit:
+            raise UsageError(
+                f"--num-shards names the split {quoted(split)}, but the splits are "
+                f"{', '.join(known)}.{closest(split, known)}"
+            )
+
+
+def _with_fingerprints(
+    gathered: Gathered, recipes: Recipes, codebook: Codebook, step_version: str | None, run: str
+) -> Iterator[Row]:
+    """Gives each row its fingerprint, unless its cells are enough to filter or reject it."""
+    fingerprinters = {
+        split: Fingerprinter(split, recipes[split], codebook, step_version, run)
+        for split in gathered.splits
+    }
+    has_step = step_version is not None  # which may change the cells that a filter looks at
+    judges = {split: judge_row(recipes[split]) for split in gathered.splits}
+    for row in gathered.rows:
+        if row.drop is None and not has_step:
+            row.drop = judges[row.split](row)
+        if row.drop is None:
+            try:
+                row.fingerprint = fingerprinters[row.split](row)
+            except DropError as error:
+                row.drop = error.drop
+        yield row
+
+
+def _duplicate_inputs_hash(
+    request: Request, recipes: dict[str, Recipe], rows: Iterable[Row], earlier: Earlier
+) -> int | None:
+    """A hash of all that decides which rows are duplicates. None if no split drops those."""
+    if all(recipe.filter.duplicates == "keep" for recipe in recipes.values()):
+        return None
+    rows_hash = sum(
+        xxhash.xxh3_64_intdigest(f"{row.split} {row.fingerprint} {row.place}".encode())
+        for row in rows
+        if row.drop is None
+    )
+    others = earlier.latest.dataset.splits if earlier.latest and request.keep_splits else {}
+    kept = [shard.sha256 for name in others if name not in recipes for shard in others[name].shards]
+    filters = [(split, recipe.filter.model_dump_json()) for split, recipe in recipes.items()]
+    inputs = _DUPLICATE_SEARCH_VERSION, rows_hash, kept, filters, request.append
+    return xxhash.xxh3_64_intdigest(repr(inputs).encode()) >> 11  # JSON keeps only 53 bits
 
 
 def _why_never_reused(request: Request, recipes: list[Recipe]) -> str | None:
     has_version = request.step is None or request.step_version
     if not has_version or not all(features.is_reusable(recipe.features) for recipe in recipes):
         return "your own step or function gives no version"
-    if request.step is None or request.step is ...:
+    if request.step is None or request.step is OWN_PIPELINE:
         return None
     from soundshard.transforms.own_step import allows_reuse  # late: only a step needs Beam here
 

@@ -81,8 +81,11 @@ class Account:
     def _filter(self, row: Row, one: Dropped, clip_id: str) -> None:
         judged = None
         if row.fingerprint:
-            recipe, rivals = self._job.recipe(row.split), self._job.plan.rivals
-            grounds = filter_digest(recipe, row, one.drop.reason, rivals)
+            recipe, duplicate_inputs_hash = (
+                self._job.recipe(row.split),
+                self._job.plan.duplicate_inputs_hash,
+            )
+            grounds = filter_digest(recipe, row, one.drop.reason, duplicate_inputs_hash)
             judged = Judged(one.stamp, one.file_hash, grounds)
         self.filtered.add(listing_of(row, one.drop, clip_id, judged))
 

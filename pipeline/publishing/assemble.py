@@ -18,7 +18,7 @@ import pyarrow.compute as pc
 
 from soundshard import storage
 from soundshard.core.errors import SoundshardError, one_line, quoted
-from soundshard.dataset import interop, model, naming
+from soundshard.dataset import held_out, interop, model, naming
 from soundshard.dataset.index import IndexFile, IndexWriter
 from soundshard.dataset.model import Counts, Dataset, FeatureStats, Lengths, Shard, Split
 from soundshard.dataset.published import Published
@@ -34,26 +34,29 @@ Contents = dict[str, IO[bytes]]  # of the files that are not shards, by path
 
 @contextlib.contextmanager
 def assemble(
-    job: Job, shards: Mapping[str, Sequence[Written]], account: Account, current: Published | None
+    job: Job, shards: Mapping[str, Sequence[Written]], account: Account, latest: Published | None
 ) -> Iterator[tuple[Dataset, Contents]]:
-    """`shards` has every split's, in their final order. The dataset's `files` are left empty."""
+    """`shards` has every split's, in their final order. The dataset's `files` are left empty.
+
+    `latest` is the dataset in OUT, or else the one that --reuse-from names.
+    """
     plan = job.plan
-    old = {name: current.dataset.splits[name] for name in plan.kept_splits} if current else {}
+    old = {name: latest.dataset.splits[name] for name in plan.kept_splits} if latest else {}
     with tempfile.TemporaryFile() as index:
         with IndexWriter(index) as writer:
             splits, offsets = _join_shards(job, shards, old, account, writer)
         labels, vocabularies = plan.label_map, dict(plan.vocabularies)
-        if current and old:
-            labels = labels or current.dataset.labels
+        if latest and old:
+            labels = labels or latest.dataset.labels
             for name, listing in (
                 (model.REJECTS, account.rejects),
                 (model.FILTERED, account.filtered),
             ):
-                for line in current.listed(name):
+                for line in latest.listed(name):
                     if line.split in old:
                         listing.add(line)
             for folder in filter(None, (split.vocabulary for split in old.values())):
-                vocabularies[folder] = vocabularies.get(folder) or current.vocabulary(folder)
+                vocabularies[folder] = vocabularies.get(folder) or latest.vocabulary(folder)
         moments = {one.sha256: one.moments for own in shards.values() for one in own if one.moments}
         small = {
             **({model.LABEL_MAP: model.pretty_json(labels)} if labels else {}),
@@ -84,6 +87,10 @@ def assemble(
                 *remarks(plan, splits, account.counts, IndexFile(index).tables),
             ],
         )
+        if plan.exclusions:
+            small[model.EXCLUSIONS] = plan.exclusions.to_json()
+        if latest and (departed := held_out.departed_after(latest, splits, IndexFile(index))):
+            small[model.HELD_OUT] = departed
         contents: Contents = {name: io.BytesIO(data) for name, data in small.items()}
         listings = {model.REJECTS: account.rejects.file, model.FILTERED: account.filtered.file}
         yield dataset, {model.INDEX: index, **listings, **offsets, **contents}
@@ -113,7 +120,9 @@ def _join_shards(
             counts = msgspec.structs.replace(
                 old[split].counts, decoded=0, reused=old[split].counts.kept
             )
-            splits[split] = msgspec.structs.replace(old[split], counts=counts)
+            # Copies, because staging marks them, and the old dataset must stay as it was read.
+            own_shards = list(map(_described, names[split], own))
+            splits[split] = msgspec.structs.replace(old[split], counts=counts, shards=own_shards)
         elif repeated := tally.repeated_ids():
             raise _repeated(job, own, repeated)
         else:
@@ -155,7 +164,8 @@ def _describe(
         else None,
         signature=plan.signature,
         shuffled=plan.is_shuffled,
-        rivals=job.plan.rivals,
+        split_rule=plan.split_rule,
+        duplicate_inputs_hash=job.plan.duplicate_inputs_hash,
         source_rates={str(rate): n for rate, n in sorted(tally.source_rates.items())},
     )
 

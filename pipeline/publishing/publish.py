@@ -4,8 +4,8 @@ A cluster may run it again, or twice at once. One attempt commits, and the other
 """
 
 import contextlib
+import functools
 import itertools
-import os
 import shutil
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -14,12 +14,17 @@ import numpy as np
 
 from soundshard import storage
 from soundshard.core.errors import SoundshardError, quoted
-from soundshard.dataset import commit, ownership
-from soundshard.dataset.model import Dataset, File, open_dataset
+from soundshard.dataset import commit, history, ownership
+from soundshard.dataset.changes import Changes, Indexed, count_changes, new_version
+from soundshard.dataset.exclusions import Exclusions, read_exclusions
+from soundshard.dataset.index import IndexFile
+from soundshard.dataset.model import INDEX, Dataset, File, open_dataset
 from soundshard.dataset.published import Published, published_in
-from soundshard.pipeline.publishing import claim, refusals
-from soundshard.pipeline.publishing.account import Account, total
+from soundshard.dataset.succession import Succession, is_new_version
+from soundshard.pipeline.publishing import claim, guards, refusals
+from soundshard.pipeline.publishing.account import Account
 from soundshard.pipeline.publishing.assemble import Contents, assemble
+from soundshard.pipeline.publishing.cleanup import clean_up
 from soundshard.storage.hashing import HashingReader
 from soundshard.storage.intact import stamp_if_intact
 from soundshard.transforms.work import blocks, notes, shards
@@ -27,27 +32,31 @@ from soundshard.transforms.work.blocks import unique_name
 from soundshard.transforms.work.job import Job, Written
 from soundshard.transforms.work.shuffle import Shards
 
+# Setting a tag changes dataset.json too, and then the commit must be prepared again.
+_MOST_COMMITS = 5
+
 
 def publish(job: Job) -> None:
-    stamp, current = commit.current_stamp(job.out), published_in(job.out)
-    committed = None
-    if current is None or current.dataset.run != job.run:
-        try:
-            claim.check(job)
-            dataset = _next_dataset(job, current)
-            claim.check(job)
-            committed = commit.commit(job.out, dataset, stamp)
-        except (SoundshardError, FileNotFoundError):
-            if not is_published(job):  # or another attempt has moved what this one was reading
-                raise
-    if committed and not dataset.is_in_place:
-        commit.move_into_place(job.out, dataset, committed)
-    elif not committed:
+    committed = _commit(job)
+    if committed:
+        dataset, stamp = committed
+        if not dataset.is_in_place:
+            commit.move_into_place(job.out, dataset, stamp)
+    else:
         dataset = open_dataset(job.out)
         if dataset.run != job.run:
             raise SoundshardError(f"Not published: {job.out} was changed meanwhile. Run again.")
-        commit.stand_in(job.out, dataset)
-    _clear_up(job, needs_staged=not committed and not dataset.is_in_place)
+        commit.copy_into_place(job.out, dataset, job.staging)
+    clean_up(job, dataset)
+
+
+def finish_publishing(job: Job) -> Dataset:
+    """For the submitter, after the job: complete the move if the attempt that committed died."""
+    dataset = open_dataset(job.out)
+    if not dataset.is_in_place and claim.is_held(job):
+        commit.move_into_place(job.out, dataset, commit.current_stamp(job.out) or "")
+        clean_up(job, dataset)
+    return dataset
 
 
 def is_published(job: Job) -> bool:
@@ -55,27 +64,88 @@ def is_published(job: Job) -> bool:
     return current is not None and current.dataset.run == job.run
 
 
-def _next_dataset(job: Job, current: Published | None) -> Dataset:
+def _commit(job: Job) -> tuple[Dataset, str] | None:
+    """The new dataset and the stamp of its dataset.json, if this attempt is the one to commit."""
+    for _ in range(_MOST_COMMITS):
+        old_stamp, current = commit.current_stamp(job.out), published_in(job.out)
+        if current and current.dataset.run == job.run:
+            return None
+        try:
+            claim.check(job)
+            current = current or ownership.from_backup(job.out)
+            old_files = ownership.our_files(job.out, current)
+            dataset = _next_dataset(job, current, {file.path for file in old_files})
+            claim.check(job)
+            if stamp := commit.commit(job.out, dataset, old_files, old_stamp):
+                return dataset, stamp
+        except (SoundshardError, FileNotFoundError):
+            if not is_published(job):  # or another attempt has moved what this one was reading
+                raise
+    return None
+
+
+def _next_dataset(job: Job, current: Published | None, ours: set[str]) -> Dataset:
     new = _new_shards(job)
     is_written = np.zeros(job.plan.rows, bool)
     for shard in itertools.chain(*new.values()):
         is_written[np.frombuffer(shard.rows, "<u4")] = True
     account = Account(job, notes.all_notes(job) if job.plan.shards else (), is_written)
-    if refusal := _refusal(job, account, current):
+    if refusal := guards.check_rows(job, account):
         refusals.refuse(job.out, refusal, account.rejects)
 
-    final = _all_shards(job, new)
-    with assemble(job, final, account, current) as (dataset, contents):
+    latest, final = current or _reused_dataset(job), _all_shards(job, new)
+    with assemble(job, final, account, latest) as (dataset, contents):
+        index = IndexFile(contents[INDEX])
+        refusal = guards.check_splits(dataset, index)
+        changes = {}
+        if latest:
+            old = Indexed(latest.dataset.splits, latest.index)
+            with_examples = job.plan.max_change is not None
+            changes = count_changes(old, Indexed(dataset.splits, index), with_examples)
+            refusal = refusal or guards.check_changes(job, latest.dataset, changes)
+        if refusal:
+            refusals.refuse(job.out, refusal, account.rejects)
+
         names = [*(file.path for file in dataset.all_files()), *contents]
-        ours = ownership.our_files(job.out, current)
         ownership.check_distinct(names)
         ownership.check_free(job.out, names, ours)
         _stage_shards(job, dataset, final)
         dataset.files = _stage_files(job, contents, current)
-    dataset.replaces = sorted(
-        ours - {file.path for file in dataset.all_files() if not file.waiting}
-    )
+    _add_history(job, dataset, current, changes)
     return dataset
+
+
+def _reused_dataset(job: Job) -> Published | None:
+    folder = job.plan.reuse_from
+    if folder is None:
+        return None
+    dataset = open_dataset(folder)
+    if job.plan.kept_splits and dataset.run != job.plan.kept_splits_run:
+        raise SoundshardError(f"Not published: {folder} was rebuilt during this run. Run again.")
+    return Published(folder, dataset)
+
+
+def _add_history(
+    job: Job, dataset: Dataset, current: Published | None, changes: Mapping[str, Changes]
+) -> None:
+    plan = job.plan
+    if current is None:
+        records = sum(split.records for split in dataset.splits.values())
+        entry = new_version(1, dataset, {"": Changes(added=records)})
+    else:
+        entry = new_version(current.dataset.version + 1, dataset, changes)
+    entry.sources, entry.settings = plan.sources, plan.settings
+    if current is None:
+        dataset.history = [entry]
+        return
+
+    excluded = plan.exclusions or Exclusions()
+    if excluded.names:
+        with contextlib.suppress(SoundshardError):  # if the old list is lost, all count as new
+            excluded = excluded.added_since(read_exclusions(current))
+    retention = functools.partial(history.versions_to_keep, count=plan.keep_versions)
+    is_new = is_new_version(current.dataset, dataset)
+    Succession(current, dataset, entry if is_new else None).prepare(retention, excluded)
 
 
 def _new_shards(job: Job) -> dict[str, list[Written]]:
@@ -89,18 +159,6 @@ def _new_shards(job: Job) -> dict[str, list[Written]]:
             fault = "was written twice" if extra > 0 else "is in no shard"
             raise SoundshardError(f"Not published: a record of {quoted(split)} {fault}. Run again.")
     return new
-
-
-def _refusal(job: Job, account: Account, current: Published | None) -> str | None:
-    plan, counts = job.plan, total(account.counts.values())
-    if not counts.kept:
-        return refusals.nothing_kept(job.out, account.rejects, account.filtered.reasons)
-    if counts.rejected > plan.max_rejects:
-        return refusals.too_many_rejects(job.out, account.rejects, counts.rows, decoded=True)
-    if current and not plan.allow_shrink:
-        kept = {split: tally.kept for split, tally in account.counts.items()}
-        return refusals.shrinkage(current.dataset, kept, plan.kept_splits)
-    return None
 
 
 def _all_shards(job: Job, new: Mapping[str, list[Written]]) -> dict[str, list[Written]]:
@@ -152,25 +210,3 @@ def _stage_files(job: Job, contents: Contents, current: Published | None) -> lis
         return file
 
     return list(storage.map_near(job.out, stage, sorted(contents)))
-
-
-def _clear_up(job: Job, needs_staged: bool) -> None:
-    # Listed first: whatever appears once the claim has gone is the next run's.
-    staged = storage.children(job.all_staging)
-    runs = [*storage.children(job.work).folders, *staged.folders]
-    is_held = claim.is_held(job)
-    for folder in runs if is_held else [job.staging]:
-        try:
-            if not (needs_staged and folder == job.staging):
-                storage.delete_tree(folder)
-        except storage.StorageError:
-            # NFS keeps a deleted status file, under a hidden name, while its worker has it mapped.
-            if any(storage.walk(folder)):
-                raise
-    if is_held:
-        if storage.is_local(job.work):
-            with contextlib.suppress(OSError):
-                os.rmdir(job.work)
-        storage.delete([refusals.failed_rejects_path(job.out), *(e.path for e in staged.files)])
-        claim.remove(job.out)
-    claim.remove_empty_folders(job.out)

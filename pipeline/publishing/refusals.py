@@ -1,14 +1,19 @@
 """The reasons not to publish, in words."""
 
+import math
 import shutil
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from typing import NoReturn
 
 from soundshard import storage
-from soundshard.core.errors import SoundshardError, listed, one_line
+from soundshard.core.errors import SoundshardError, listed, one_line, quoted
+from soundshard.dataset import ownership
+from soundshard.dataset.changes import Changes
 from soundshard.dataset.listings import DropList, Listed
-from soundshard.dataset.model import DATASET, REJECTS, STATE_FOLDER, Dataset
+from soundshard.dataset.model import BACKUP, DATASET, REJECTS, STATE_FOLDER, Counts, Dataset
+
+_ALLOW_SHRINK = "Is a disk unmounted, or a source left out? If it is meant, pass --allow-shrink."
 
 
 class NotPublishedError(SoundshardError):
@@ -21,9 +26,15 @@ def refuse(out: str, why: str, rejects: DropList) -> NoReturn:
 
 
 def write_rejects(out: str, rejects: DropList) -> None:
-    with storage.create(_rejects_path(out)) as file:
+    hidden, path = failed_rejects_path(out), _rejects_path(out)
+    if not rejects:
+        storage.delete([hidden, path])  # an earlier run's list would mislead
+        return
+    with storage.create(hidden) as file:
         rejects.file.seek(0)
         shutil.copyfileobj(rejects.file, file)
+    if path != hidden:
+        storage.move(hidden, path)
 
 
 def failed_rejects_path(out: str) -> str:
@@ -31,9 +42,12 @@ def failed_rejects_path(out: str) -> str:
 
 
 def _rejects_path(out: str) -> str:
-    """A run that fails leaves the published dataset's list alone."""
-    has_dataset = storage.stat(storage.join(out, DATASET))
-    return failed_rejects_path(out) if has_dataset else storage.join(out, REJECTS)
+    """A run that fails leaves a dataset's own list alone, and a user's file of that name too."""
+    visible = storage.join(out, REJECTS)
+    has_dataset = any(storage.stat(storage.join(out, name)) for name in (DATASET, BACKUP))
+    if has_dataset or (storage.stat(visible) and not ownership.holds_our_rejects(out)):
+        return failed_rejects_path(out)
+    return visible
 
 
 def too_many_rejects(out: str, rejects: DropList, rows: int, decoded: bool) -> str:
@@ -53,15 +67,61 @@ def nothing_kept(out: str, rejects: DropList, filtered: Counter[str]) -> str:
     return f"no row was kept ({reasons}); {_examples(out, rejects)}"
 
 
-def shrinkage(old: Dataset, rows: Mapping[str, int], kept_splits: Collection[str]) -> str | None:
-    """Why going from `old` to these counts of kept rows looks like an accident, if it does."""
-    remedy = "Is a disk unmounted, or a source left out? If it is meant, pass --allow-shrink."
-    before = {name: s.counts.kept for name, s in old.splits.items() if name not in kept_splits}
+def shrinkage(before: Mapping[str, int], rows: Mapping[str, int]) -> str | None:
+    """Why this change in each split's number of kept rows looks like an accident, if it does."""
     if gone := [name for name in before if not rows.get(name)]:
-        return f"this would remove the published split {', '.join(gone)}. {remedy}"
-    was, now = sum(before.values()), sum(rows.values())
-    if now * 2 < was:
-        return f"this would shrink the dataset from {was:,} rows to {now:,}. {remedy}"
+        return f"this would remove the published split {', '.join(gone)}. {_ALLOW_SHRINK}"
+    shrunk = [
+        f"{name} from {was:,} rows to {rows[name]:,}"
+        for name, was in before.items()
+        if rows[name] * 2 < was
+    ]
+    if shrunk:
+        return f"this would shrink the split {', and '.join(shrunk)}. {_ALLOW_SHRINK}"
+    return None
+
+
+def too_much_change(changes: Mapping[str, Changes], old: Dataset, percent: float) -> str | None:
+    """Why --max-change refuses these changes, if it does."""
+    problems, largest = [], 0.0
+    for name, change in changes.items():
+        records = old.splits[name].records if name in old.splits else 0
+        affected = change.changed + change.removed
+        if affected * 100 > percent * records + 1e-6:
+            largest = max(largest, 100 * affected / records)
+            problems.append(
+                f"{name}: of {records:,} records, {change.changed:,} would change"
+                f"{_such_as(change.changed_examples)} and {change.removed:,} would be removed"
+                f"{_such_as(change.removed_examples)}."
+            )
+    if not problems:
+        return None
+    return (
+        f"this run changes more than --max-change {percent:g}% allows:\n{listed(problems)}\n"
+        f"Check the sources. If it is meant, pass --max-change {math.ceil(largest)}%; "
+        "finished work is kept."
+    )
+
+
+def _such_as(ids: list[str]) -> str:
+    return f" (such as {', '.join(map(quoted, ids))})" if ids else ""
+
+
+def split_leak(audio: str) -> str:
+    return (
+        f"{audio} --split put them there, so the held-out results would be too good. "
+        "Pass --set filter.duplicates=drop to keep one of each; finished work is kept."
+    )
+
+
+def lost_to_rejects(out: str, rejects: DropList, counts: Mapping[str, Counts]) -> str | None:
+    """--max-rejects is meant for a few bad rows, not for a whole split."""
+    for name, split in counts.items():
+        if name and split.rejected and not split.kept:
+            return (
+                f"no row of the split {name} was kept, and {split.rejected:,} were rejected; "
+                f"{_examples(out, rejects)}\nMend them, or pass --allow-shrink to leave it out."
+            )
     return None
 
 

@@ -259,7 +259,8 @@ def _fill_roles(row: Row, fields: dict[str, str], options: SourceOptions) -> Non
     row.text, row.speaker = in_role("text") or None, in_role("speaker") or None
     label = in_role("label")
     row.labels = options.split_labels(label) if label else ()
-    row.columns = {name: named(name) for name in options.wanted_columns} or None
+    absent = set(options.optional_columns).difference(fields)
+    row.columns = {n: named(n) for n in options.wanted_columns if n not in absent} or None
 
 
 def _is_transcribed(kinds: Iterable[str], options: SourceOptions) -> bool:

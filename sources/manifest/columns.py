@@ -140,7 +140,8 @@ def assign(header: Sequence[str], options: SourceOptions, name: str) -> Columns:
     if text_file:
         chosen["text"] = text_file
     wanted = {column: position(column, header, name) for column in options.wanted_columns}
-    absent = [(column, "output.keep_columns") for column, i in wanted.items() if i is None]
+    required = [column for column in wanted if column not in options.optional_columns]
+    absent = [(column, "output.keep_columns") for column in required if wanted[column] is None]
     roles, templates = {}, {}
     for role, column in chosen.items():
         if not column or role == "rows":

@@ -1,5 +1,7 @@
 """A prepared run: a small handle that travels in the graph, and the plan that it points to."""
 
+import os
+import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,7 +10,9 @@ import msgspec
 
 from soundshard import storage
 from soundshard.configs.recipe import Compression, Recipe
+from soundshard.dataset.exclusions import Exclusions
 from soundshard.dataset.model import STATE_FOLDER
+from soundshard.dataset.ownership import is_run_folder
 from soundshard.dataset.record import Table
 from soundshard.dataset.records.moments import Moments
 from soundshard.dataset.records.schema import Schema
@@ -38,6 +42,7 @@ class SplitPlan(msgspec.Struct, kw_only=True):
     vocabulary: str  # a key of Plan.vocabularies
     signature: str  # with equal signatures, the same rows give the same shards
     is_shuffled: bool
+    split_rule: str = ""  # the --split and --split-by that chose its rows, if any did
     shards: int = 0  # to write
     records_per_shard: int | None = None
     records_per_row: float = 1  # these two are estimates
@@ -65,8 +70,16 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
     versions: dict[str, str]
     max_rejects: int
     allow_shrink: bool
+    max_change: float | None  # in percent
+    keep_versions: int | None
+    sources: list[str]  # these two are for the history
+    settings: dict[str, Any]
+    reuse_from: str | None
+    earlier_rows: dict[str, int]  # by split: the kept rows that the guard against shrinking expects
+    exclusions: Exclusions | None  # None for a dataset that has never had any
+    kept_splits_run: str  # the run that published `kept_splits`
     kept_splits: dict[str, list[Written]]  # published earlier from other sources, and left alone
-    rivals: int | None  # where duplicates are dropped, a hash of all that decides which
+    duplicate_inputs_hash: int | None  # of all that decides which rows are duplicates
     has_user_step: bool
     frees_work: bool  # no step is done twice, so a work file can go once it has been read
     schemas: dict[int, Schema]  # of the records that are reused
@@ -119,7 +132,8 @@ class Job:
         return storage.join(self.work, self.run, *names)
 
     def other_runs(self) -> list[str]:
-        return [folder for folder in storage.children(self.work).folders if folder != self.path()]
+        folders = filter(is_run_folder, storage.children(self.work).folders)
+        return [folder for folder in folders if folder != self.path()]
 
     def recipe(self, split: str) -> Recipe:
         return self.files.call(_read_recipe, self, split)
@@ -131,6 +145,10 @@ class Job:
 
     def save(self, plan: Plan) -> None:
         blocks.save(self.path("plan"), plan)
+
+
+def new_run_id() -> str:
+    return f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{os.urandom(4).hex()}"
 
 
 @build_cache(maxsize=1)

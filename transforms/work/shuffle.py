@@ -157,7 +157,7 @@ def list_buckets(job: Job, spilled: list[str]) -> Iterator[Block]:
     if len(rejected) > job.plan.max_rejects:
         return  # publishing will refuse, so writing shards would be wasted
     copies = set()
-    if job.plan.rivals is not None:
+    if job.plan.duplicate_inputs_hash is not None:
         records = _records_in(job, list(itertools.chain(*buckets.values())), rejected, remade)
         found = find_duplicates(job, ((piece.split, record) for piece, record in records))
         Note(dropped=found).leave(job, "duplicates")

@@ -11,7 +11,15 @@ from soundshard import storage
 from soundshard.pipeline import SoundshardError, UsageError, build, diff, load, plan, read, verify
 from soundshard.pipeline.preparing.keeping import appended
 from soundshard.pipeline.publishing import claim
-from tests.support import Corpus, dataset_json, examples_by_id, flip_byte, shard_bytes, snapshot
+from tests.support import (
+    Corpus,
+    dataset_json,
+    examples_by_id,
+    flip_byte,
+    leftovers,
+    shard_bytes,
+    snapshot,
+)
 
 NIGHT = {"append": True, "num_shards": 4, "quiet": True}
 SEGMENTS = {"fit": {"seconds": 0.04, "long": "segment", "short": "pad"}}
@@ -227,7 +235,7 @@ def test_after_any_nights_the_records_are_a_clean_builds(tmp_path, out, monkeypa
         assert {path.rpartition("/")[0] for path in read(out).index.column("path")} == {
             str(corpus.folder)
         }
-        assert not (out / ".soundshard").exists()
+        assert leftovers(out) == []
 
 
 @pytest.mark.parametrize(

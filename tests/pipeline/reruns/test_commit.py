@@ -14,15 +14,24 @@ from soundshard import storage
 from soundshard.dataset import commit
 from soundshard.pipeline import SoundshardError, build, graph, read, verify
 from soundshard.pipeline.publishing.publish import publish
-from tests.support import Corpus, dataset_json, everything, jsonl, restore, shard_bytes, snapshot
+from tests.support import (
+    Corpus,
+    dataset_json,
+    everything,
+    jsonl,
+    leftovers,
+    restore,
+    shard_bytes,
+    snapshot,
+)
 
 OPTIONS = {"seed": 1, "num_shards": 2, "quiet": True, "overrides": ["output.compression=gzip"]}
 CHANGES = ("create", "delete", "delete_tree", "move", "copy", "swap")
 
 
-def ids(place):
-    verify(place)
-    return sorted(record["id"] for record in read(place))
+def ids(place, version=None):
+    verify(place, version)
+    return sorted(record["id"] for record in read(place, version=version))
 
 
 def in_turn(function, items, ahead=0):
@@ -53,6 +62,7 @@ def test_two_attempts_interleaved_at_any_step_leave_a_whole_dataset(
                     steps.append(ids(place))
                     publish(job)
                     assert ids(place) == new
+                    assert ids(place, version=1) == old
                     is_inside = False
                 return operation(*arguments)
 
@@ -72,6 +82,7 @@ def test_two_attempts_interleaved_at_any_step_leave_a_whole_dataset(
             assert ids(place) == new
             publish(job)  # and a third, long after
             assert ids(place) == new
+            assert ids(place, version=1) == old
             if len(steps) <= step:
                 return
             restore(place, start)
@@ -101,7 +112,7 @@ def test_a_retry_after_the_first_attempt_died_puts_every_file_in_place(corpus, o
     assert build(corpus.manifest, out, **OPTIONS).counts.decoded == 0
     assert shard_bytes(out) == shards
     assert len(shards) == 2
-    assert not (out / ".soundshard").exists()
+    assert leftovers(out) == []
 
 
 def test_a_shard_that_is_lost_before_the_commit_leaves_the_old_dataset(corpus, out, monkeypatch):
@@ -132,7 +143,9 @@ def test_every_new_file_is_forced_to_disk_before_dataset_json_names_it(corpus, o
     monkeypatch.setattr(commit, "force_to_disk", note)
     build(corpus.manifest, out, num_shards=2)
 
-    assert {(out / name).stat().st_ino for name in snapshot(out, ("dataset.json",))} <= forced
+    assert {
+        (out / name).stat().st_ino for name in snapshot(out, ("dataset.json", ".soundshard"))
+    } <= forced
 
 
 def test_the_run_that_completes_an_interrupted_publish_says_published(corpus, out, monkeypatch):
@@ -140,10 +153,11 @@ def test_the_run_that_completes_an_interrupted_publish_says_published(corpus, ou
         patch.setattr(storage, "move", lambda *_: (_ for _ in ()).throw(KeyboardInterrupt))
         build(corpus.manifest, out)
     assert verify(out).records == 12
-    (out / ".0123456789abcdef.partial").write_text("left by a kill")
+    (out / ".0123456789abcdef.partial").write_bytes((out / "dataset.json").read_bytes()[:99])
 
     assert build(corpus.manifest, out).status == "published"
-    assert [path.name for path in out.rglob(".*")] == []
+    assert [path.name for path in out.rglob(".*")] == [".soundshard"]
+    assert leftovers(out) == []
 
 
 def test_a_failed_run_leaves_the_datasets_rejects_alone(corpus, out):
@@ -179,7 +193,7 @@ def edited(old, new):
 def test_damage_to_dataset_json_is_found_never_built_upon_and_repaired(corpus, out, damage):
     options = {"seed": 1, "num_shards": 2}
     build(corpus.manifest, out, **options)
-    sound = snapshot(out, ("dataset.json",))
+    sound = snapshot(out, ("dataset.json", ".soundshard"))
     damage(out / "dataset.json")
 
     with pytest.raises(SoundshardError, match=r"dataset\.json"):
@@ -189,7 +203,7 @@ def test_damage_to_dataset_json_is_found_never_built_upon_and_repaired(corpus, o
     build(corpus.manifest, out, rebuild=True, labels_map=out / "label-map.json", **options)
 
     assert verify(out).records == 12
-    assert snapshot(out, ("dataset.json",)) == sound
+    assert snapshot(out, ("dataset.json", ".soundshard")) == sound
 
 
 def test_indenting_dataset_json_anew_is_no_damage(corpus, out):
@@ -235,4 +249,4 @@ def test_a_status_file_that_nfs_holds_on_to_does_not_fail_a_published_run(corpus
     monkeypatch.setattr(os, "unlink", like_nfs)
 
     assert build(corpus.manifest, out).status == "published"
-    assert [path.name for path in out.glob(".soundshard/**/*") if path.is_file()] == [".nfs0001"]
+    assert [Path(name).name for name in leftovers(out)] == [".nfs0001"]

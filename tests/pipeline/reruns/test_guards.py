@@ -1,5 +1,7 @@
 """What keeps an unattended run from doing harm."""
 
+import json
+
 import msgspec
 import pytest
 
@@ -138,3 +140,113 @@ def test_a_line_feed_in_an_id_or_a_path_does_not_reach_the_terminal(corpus, cli,
 
     assert "0\\n0.wav" in cli("diff", out, tmp_path / "new").stdout
     assert "no\\nsuch.wav" in cli("build", corpus.manifest, "-o", out).stderr
+
+
+@pytest.fixture
+def two_splits(tmp_path):
+    return Corpus(tmp_path / "in", 30, split=["train", "train", "test"])
+
+
+def test_the_guard_against_shrinking_covers_each_split(two_splits, out):
+    build(two_splits.manifest, out)
+    two_splits.rows = [r for n, r in enumerate(two_splits.rows) if r["split"] == "train" or n == 2]
+
+    with pytest.raises(SoundshardError, match="split test from 10 rows to 1"):
+        build(two_splits.manifest, out)
+    assert build(two_splits.manifest, out, allow_shrink=True).splits["test"].records == 1
+
+
+def test_max_rejects_does_not_let_a_whole_split_vanish(two_splits, out):
+    for row in two_splits.rows[2::3]:
+        (two_splits.folder / row["path"]).write_text("not audio")
+
+    with pytest.raises(SoundshardError, match="no row of the split test was kept"):
+        build(two_splits.manifest, out, max_rejects="50%")
+    summary = build(two_splits.manifest, out, max_rejects="50%", allow_shrink=True)
+
+    assert list(summary.splits) == ["train"]
+
+
+def test_the_guards_apply_against_the_dataset_of_reuse_from(two_splits, out, tmp_path):
+    build(two_splits.manifest, out)
+    train = [row for row in two_splits.rows if row["split"] == "train"]
+    options = {"out": tmp_path / "new", "reuse_from": out}
+
+    with pytest.raises(SoundshardError, match="remove the published split test"):
+        build(write_manifest(two_splits.folder / "a.csv", train), **options)
+    with pytest.raises(SoundshardError, match="split train from 20 rows to 1"):
+        build(write_manifest(two_splits.folder / "b.csv", train[:1]), keep_splits=True, **options)
+
+
+def test_keep_splits_takes_the_other_splits_from_reuse_from(two_splits, out, tmp_path):
+    build(two_splits.manifest, out)
+    two_splits.rows = [row for row in two_splits.rows if row["split"] == "train"]
+
+    build(two_splits.manifest, tmp_path / "new", reuse_from=out, keep_splits=True)
+
+    assert verify(tmp_path / "new").records == verify(out).records == 30
+    assert examples_by_id(tmp_path / "new", "test") == examples_by_id(out, "test")
+
+
+def test_max_change_refuses_a_bad_night_and_keeps_its_work(tmp_path, out):
+    corpus = Corpus(tmp_path / "in", 20, split=["train"] * 4 + ["test"], text=["hello"])
+    build(corpus.manifest, out)
+    before = snapshot(out)
+    corpus.add(10, split="train")  # new rows are no change
+    corpus.rows[4]["text"] = "TODO"
+    del corpus.rows[9], corpus.rows[0]
+
+    with pytest.raises(SoundshardError) as refusal:
+        build(corpus.manifest, out, max_change="10%")
+
+    assert str(refusal.value).splitlines()[1:] == [
+        '  test: of 4 records, 1 would change (such as "04.wav") and 1 would be removed '
+        '(such as "09.wav").',
+        "Check the sources. If it is meant, pass --max-change 50%; finished work is kept.",
+    ]
+    assert snapshot(out) == before
+    assert build(corpus.manifest, out, max_change="50%").counts.decoded == 0
+
+
+@pytest.mark.parametrize("how", ["rebuild", "labels_map"])
+def test_the_summary_says_which_published_labels_get_new_ids(corpus, out, how):
+    build(corpus.manifest, out)
+    corpus.add(1, label="cow")
+    (out.parent / "map.txt").write_text("cat\ncow\ndog\neel\n")
+
+    summary = build(corpus.manifest, out, **{how: how == "rebuild" or out.parent / "map.txt"})
+
+    assert 'new ids: "dog" from 1 to 2, "eel" from 2 to 3.' in summary.warnings[0]
+
+
+@pytest.mark.parametrize("label", ["Dog", "dog.", "NA", "None"])
+def test_a_label_that_may_be_a_mistake_needs_a_label_map(corpus, out, label):
+    corpus.add(1, label=label)
+    (out.parent / "map.txt").write_text(f"cat\ndog\neel\n{label}\n")
+
+    with pytest.raises(SoundshardError, match="list the classes with --labels-map"):
+        build(corpus.manifest, out)
+    build(corpus.manifest, out, labels_map=out.parent / "map.txt")
+
+    assert examples_by_id(out)["12.wav"]["label"] == [3]
+
+
+def test_settings_for_a_misspelt_split_stop_the_run(two_splits, out):
+    recipe = out.parent / "recipe.yaml"
+    recipe.write_text("splits: {Test: {audio: {trim: true}}}")
+
+    with pytest.raises(SoundshardError, match='Write "test"'):
+        build(two_splits.manifest, out, recipe=recipe)
+
+
+@pytest.mark.parametrize(
+    ("flags", "status", "cause"),
+    [([], 1, "1 of 13 rows were rejected"), (["--seed", "x"], 2, "not a valid integer")],
+)
+def test_a_failed_run_prints_one_json_object(corpus, cli, out, flags, status, cause):
+    corpus.rows.append({"path": "gone.wav"})
+
+    result = cli("build", corpus.manifest, "-o", out, "--json", *flags)
+
+    assert (result.returncode, json.loads(result.stdout)["status"]) == (status, "failed")
+    assert cause in json.loads(result.stdout)["message"]

@@ -15,7 +15,17 @@ from soundshard.pipeline import SoundshardError, build, graph, prepare, read, ve
 from soundshard.pipeline.graph import add_graph
 from soundshard.pipeline.publishing import claim
 from soundshard.pipeline.publishing.publish import publish
-from tests.support import Corpus, dataset_json, everything, jsonl, restore, run, start, wait_until
+from tests.support import (
+    Corpus,
+    dataset_json,
+    everything,
+    jsonl,
+    leftovers,
+    restore,
+    run,
+    start,
+    wait_until,
+)
 
 OPTIONS = {"seed": 1, "num_shards": 2, "allow_shrink": True, "quiet": True}
 
@@ -116,7 +126,7 @@ def test_sigkill_at_twenty_moments_of_a_real_run_is_survived(tmp_path):
 
     unharmed = begin(tmp_path / "new")
     started = time.monotonic()
-    wait_until(lambda: not (tmp_path / "new/.soundshard").exists())
+    wait_until(lambda: not (tmp_path / "new/.soundshard/claim.json").exists())
     span = time.monotonic() - started
     unharmed.communicate()
     old, new = shards_in(f"{tmp_path}/old"), shards_in(f"{tmp_path}/new")
@@ -137,7 +147,7 @@ def test_sigkill_at_twenty_moments_of_a_real_run_is_survived(tmp_path):
 
         build(manifest, out, **OPTIONS)
         assert state_of(str(out), old, new) == "new"
-        assert not (out / ".soundshard").exists()
+        assert leftovers(out) == []
     assert "old" in states
     assert set(states) <= {"old", "new"}
 

@@ -19,6 +19,7 @@ from tests.support import (
     examples_by_id,
     flip_byte,
     jsonl,
+    leftovers,
     shard_bytes,
     shard_paths,
     snapshot,
@@ -224,7 +225,7 @@ def test_a_refused_run_is_carried_on_and_its_work_files_are_removed(refused, cor
 
     assert tally(build(corpus.manifest, out, recipe=SEGMENTS, max_rejects=1)) == (0, 11)
     assert verify(out).records == 33
-    assert not (out / ".soundshard").exists()
+    assert leftovers(out) == []
 
 
 def test_damaged_work_files_are_noticed_and_their_rows_made_again(refused, corpus, out, tmp_path):

@@ -1,7 +1,7 @@
 """Files are found where a manifest means them, or the advice finds them."""
 
 from tests.sources.corpora.helpers import make
-from tests.sources.manifests.gathering import WARM, as_advised, fields, gather
+from tests.sources.manifests.gathering import WARM, fields, gather
 from tests.sources.manifests.helpers import rows_of
 
 

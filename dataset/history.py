@@ -1,0 +1,170 @@
+"""The earlier versions of a dataset: which are kept, where their files lie, and how to open one.
+
+dataset.json lists the kept versions, so one conditional write changes both the dataset and its
+history. Files that only earlier versions need lie in `.soundshard/history`, named by their hashes.
+"""
+
+import os
+from collections.abc import Collection, Iterable
+
+import msgspec
+
+from soundshard import storage
+from soundshard.core.errors import SoundshardError, UsageError, closest, listed, quoted
+from soundshard.dataset.model import (
+    DATASET,
+    STATE_FOLDER,
+    Dataset,
+    File,
+    KeptFile,
+    Version,
+    open_dataset,
+    parse_dataset,
+)
+
+FOLDER = f"{STATE_FOLDER}/history"
+
+VersionName = int | str  # a number, or a tag
+
+
+class VersionGoneError(SoundshardError):
+    """A version that was published is no longer kept."""
+
+    def __init__(self, folder: str, version: int) -> None:
+        super().__init__(
+            f"Version {version} of {folder} is no longer kept. Open the dataset again for the "
+            f"current one. To keep a version for good, tag it: soundshard tag {folder} NAME."
+        )
+
+
+def history(out: str | os.PathLike[str]) -> list[Version]:
+    """The versions that are kept, the oldest first."""
+    folder = storage.absolute(out)
+    return available_versions(folder, open_dataset(folder))
+
+
+def available_versions(folder: str, current: Dataset) -> list[Version]:
+    """Leaves out those whose files are missing, as in a copy made without the hidden folder."""
+    kept = [file for file in current.kept_files.values() if file.path]
+    present = stored_paths(folder) if kept else set()
+    missing = [file for file in kept if file.path not in present]
+    return [entry for entry in current.kept_versions if not _any_serves(missing, entry.version)]
+
+
+def stored_paths(folder: str) -> set[str]:
+    """Every file in the history's folder, by its path in the dataset's."""
+    entries = storage.walk(storage.join(folder, FOLDER), hidden=True)
+    return {entry.path.removeprefix(f"{folder}/") for entry in entries}
+
+
+def find_version(folder: str, current: Dataset, name: VersionName) -> Version:
+    is_number = isinstance(name, int) or name.isdecimal()
+    for entry in current.kept_versions:
+        if entry.version == int(name) if is_number else name in entry.tags:
+            return entry
+    if is_number and 0 < int(name) < current.version:
+        raise VersionGoneError(folder, int(name))
+    tags = [tag for entry in current.kept_versions for tag in entry.tags]
+    asked = f"version {name}" if is_number else f"tag {quoted(str(name))}"
+    raise UsageError(
+        f"{folder} has no {asked}.{closest(str(name), tags)} Its versions are:\n"
+        + describe_versions(current)
+    )
+
+
+def describe_versions(current: Dataset) -> str:
+    """For a message: a line for each version, the newest first."""
+    lines = [
+        ", ".join([f"{entry.version}: {entry.created}", *map(quoted, entry.tags)])
+        for entry in reversed(current.kept_versions)
+    ]
+    return listed(lines)
+
+
+def open_version(folder: str, name: VersionName | None = None) -> Dataset:
+    """dataset.json of the version with this number or tag, or else of the current one."""
+    current = open_dataset(folder)
+    if name is None:
+        return current
+    return version_of(folder, current, find_version(folder, current, name))
+
+
+def version_of(folder: str, current: Dataset, entry: Version) -> Dataset:
+    """The files of an earlier version have `waiting` set to where they lie at this moment."""
+    if entry.version == current.version:
+        return current
+    path = storage.join(folder, current.kept_files[entry.description or ""].path or DATASET)
+    data = storage.read_if_present(path)
+    if data is None:
+        raise VersionGoneError(folder, entry.version)
+    dataset = parse_dataset(data, path)
+    dataset.history = [entry]
+    locations = _Locations(folder, current)
+    for file in dataset.all_files():
+        location = locations.of(file)
+        if location is None:
+            raise VersionGoneError(folder, entry.version)
+        file.waiting, file.stamp = location.removeprefix(f"{folder}/"), None
+    return dataset
+
+
+def locate(folder: str, file: File) -> str | None:
+    """Where a file of any version lies at this moment, or None if no kept version has it.
+
+    A reader asks this when a file is not where it was, or is not the file that it expected.
+    """
+    return _Locations(folder, open_dataset(folder)).of(file)
+
+
+class _Locations:
+    """Finds files by their hashes, among the current version's and then in the history."""
+
+    def __init__(self, folder: str, current: Dataset) -> None:
+        self._folder, self._kept = folder, current.kept_files
+        self._current = {file.sha256: file for file in current.all_files()}
+
+    def of(self, file: File) -> str | None:
+        if same := self._current.get(file.sha256):
+            return same.location(self._folder)
+        kept = self._kept.get(file.sha256)
+        return storage.join(self._folder, kept.path) if kept and kept.path else None
+
+
+def versions_to_keep(
+    earlier: list[Version], files: Collection[KeptFile], dataset_bytes: int, count: int | None
+) -> list[Version]:
+    """Of the `earlier` versions, the tagged ones and the newest `count`.
+
+    With no count: the tagged ones, the previous one, and older ones for as long as they take less
+    room together than the dataset. `files` are those that the current version does not have.
+    """
+    newest_first = earlier[::-1]
+    kept = [entry for entry in earlier if entry.tags] + newest_first[
+        : 1 if count is None else count
+    ]
+    if count is None:
+        uncounted = [file for file in files if not any(file.serves(e.version) for e in kept)]
+        room = 0
+        for entry in newest_first:
+            room += sum(file.bytes for file in uncounted if file.serves(entry.version))
+            if room >= dataset_bytes:
+                break
+            uncounted = [file for file in uncounted if not file.serves(entry.version)]
+            kept.append(entry)
+    numbers = {entry.version for entry in kept}
+    return [entry for entry in earlier if entry.version in numbers]
+
+
+def files_for(versions: list[Version], files: dict[str, KeptFile]) -> dict[str, KeptFile]:
+    """The files that these versions need, without the spans that no longer matter."""
+    numbers = [entry.version for entry in versions]
+    needed = {}
+    for sha256, file in files.items():
+        spans = [span for span in file.spans if any(span[0] <= n <= span[1] for n in numbers)]
+        if spans:
+            needed[sha256] = msgspec.structs.replace(file, spans=spans)
+    return needed
+
+
+def _any_serves(files: Iterable[KeptFile], version: int) -> bool:
+    return any(file.serves(version) for file in files)

@@ -1,0 +1,103 @@
+"""Publish an earlier version's files again, as a new version."""
+
+import datetime
+import os
+
+import msgspec
+
+from soundshard import storage
+from soundshard.core.errors import SoundshardError, UsageError
+from soundshard.dataset import commit, history, ownership
+from soundshard.dataset.changes import Indexed, count_changes, new_version
+from soundshard.dataset.exclusions import Exclusions
+from soundshard.dataset.history import VersionName
+from soundshard.dataset.model import EXCLUSIONS, HELD_OUT, Dataset, File, Version, open_dataset
+from soundshard.dataset.published import Published
+from soundshard.dataset.succession import Succession
+from soundshard.pipeline.publishing import claim
+from soundshard.storage.intact import stamp_if_intact
+from soundshard.transforms.work.blocks import unique_name
+from soundshard.transforms.work.job import Job, new_run_id
+
+# A rollback undoes records. It must not undo what the dataset has learned about its rows.
+_NEVER_ROLLED_BACK = (EXCLUSIONS, HELD_OUT)
+
+
+def rollback(out: str | os.PathLike[str], to: VersionName | None = None) -> Version:
+    """Go back to the version with this number or tag, by default the one before the current.
+
+    Nothing is decoded, and no version is deleted. Gives the version that is current afterwards.
+    """
+    folder = storage.absolute(out)
+    open_dataset(folder)  # says what is wrong, before the claim makes a folder
+    job = Job(new_run_id(), folder, work="")
+    with claim.hold(job, "rollback"):
+        commit.finish_earlier(folder)
+        try:
+            return _roll_back(job, to)
+        finally:
+            if open_dataset(folder).is_in_place:
+                storage.delete_tree(job.staging)
+
+
+def _roll_back(job: Job, to: VersionName | None) -> Version:
+    stamp, current = commit.current_stamp(job.out), Published(job.out, open_dataset(job.out))
+    target = _target(current, to)
+    if target.version == current.dataset.version:
+        return target
+    dataset = history.version_of(job.out, current.dataset, target)
+    dataset.files = [file for file in dataset.files if file.path not in _NEVER_ROLLED_BACK]
+    for file in current.dataset.files:
+        if file.path in _NEVER_ROLLED_BACK:
+            dataset.files.append(msgspec.structs.replace(file))
+    list(storage.map_near(job.out, lambda f: _stage(job, f, target), dataset.all_files()))
+
+    old_files = ownership.our_files(job.out, current)
+    names = [file.path for file in dataset.all_files()]
+    patterns = [split.pattern for split in dataset.splits.values()]
+    ownership.check_free(job.out, names, {file.path for file in old_files}, patterns)
+
+    dataset.run, dataset.warnings = job.run, []
+    dataset.created = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
+    entry = _entry(current, dataset, target)
+    Succession(current, dataset, entry).prepare(lambda earlier, *_: earlier, Exclusions())
+    claim.check(job)
+    committed = commit.commit(job.out, dataset, old_files, stamp)
+    if not committed:
+        raise SoundshardError(f"Not rolled back: {job.out} was changed meanwhile. Run again.")
+    commit.move_into_place(job.out, dataset, committed)
+    commit.delete_history(job.out, commit.unused_history(job.out, dataset))
+    return entry
+
+
+def _target(current: Published, to: VersionName | None) -> Version:
+    if to is not None:
+        return history.find_version(current.folder, current.dataset, to)
+    *earlier, _ = history.available_versions(current.folder, current.dataset)
+    if not earlier:
+        raise UsageError(f"{current.folder} keeps no earlier version to go back to.")
+    return earlier[-1]
+
+
+def _stage(job: Job, file: File, target: Version) -> None:
+    """Check a file, and copy it to where new files wait, unless it is in its place already."""
+    location = file.location(job.out)
+    file.stamp = stamp_if_intact(location, file)
+    if file.stamp is None:
+        raise SoundshardError(
+            f"Not rolled back: {file.path} of version {target.version} is missing or damaged. "
+            "Name another version with --to, or build again."
+        )
+    file.waiting = None
+    if location != storage.join(job.out, file.path):
+        storage.copy(location, staged := storage.join(job.staging, unique_name()))
+        file.waiting = staged.removeprefix(f"{job.out}/")
+
+
+def _entry(current: Published, dataset: Dataset, target: Version) -> Version:
+    restored = Published(current.folder, dataset)
+    before = Indexed(current.dataset.splits, current.index)
+    changes = count_changes(before, Indexed(dataset.splits, restored.index), with_examples=False)
+    entry = new_version(current.dataset.version + 1, dataset, changes)
+    entry.sources, entry.settings, entry.restores = target.sources, target.settings, target.version
+    return entry

@@ -1,0 +1,192 @@
+"""What --exclude has removed stays removed, until --readmit lets it back in."""
+
+import dataclasses
+import shutil
+
+import apache_beam as beam
+import pytest
+
+from soundshard.dataset.model import open_dataset
+from soundshard.pipeline import SoundshardError, build, history, rollback, tag, verify
+from tests.pipeline.reruns.helpers import ids_by_split, index, names_file
+from tests.support import Corpus, jsonl, snapshot, write_manifest
+
+OF_S1 = {"01.wav", "05.wav", "09.wav"}
+
+
+def missing(corpus, out):
+    return {row["path"] for row in corpus.rows} - ids_by_split(out)["train"]
+
+
+@pytest.mark.parametrize("later", [{}, {"append": True}, {"rebuild": True}])
+def test_a_speaker_stays_removed_without_the_flag_and_so_do_their_new_rows(corpus, out, later):
+    summary = build(corpus.manifest, out, exclude=names_file(corpus.folder, "s1"))
+    corpus.add(2)
+
+    build(corpus.manifest, out, **later)
+
+    assert missing(corpus, out) == {*OF_S1, "13.wav"}
+    assert "Reports, exports and other datasets that were made earlier still hold" in str(summary)
+
+
+def test_a_dataset_made_with_reuse_from_inherits_the_removals(corpus, out, tmp_path):
+    build(corpus.manifest, out, exclude=names_file(tmp_path, "s1"))
+
+    build(corpus.manifest, tmp_path / "new", reuse_from=out)
+    build(corpus.manifest, tmp_path / "new")
+
+    assert missing(corpus, tmp_path / "new") == OF_S1
+
+
+def test_removals_survive_the_loss_of_dataset_json(corpus, out):
+    build(corpus.manifest, out, exclude=names_file(corpus.folder, "s1"))
+    (out / "dataset.json").unlink()
+
+    build(corpus.manifest, out, rebuild=True)
+
+    assert missing(corpus, out) == OF_S1
+
+
+def test_a_damaged_list_of_removals_stops_the_run_until_it_is_given_again(corpus, out):
+    listed = names_file(corpus.folder, "s1")
+    build(corpus.manifest, out, exclude=listed)
+    (out / "exclusions.json").write_text("{}")
+
+    with pytest.raises(SoundshardError, match="--rebuild with an --exclude"):
+        build(corpus.manifest, out)
+    build(corpus.manifest, out, rebuild=True, exclude=listed)
+
+    assert missing(corpus, out) == OF_S1
+    assert verify(out).records == 9
+
+
+def test_the_removals_of_a_dataset_without_exclusions_json_are_remembered_too(corpus, out):
+    build(corpus.manifest, out, exclude=names_file(corpus.folder, "s1"))
+    dataset = open_dataset(str(out))
+    dataset.files = [file for file in dataset.files if file.path != "exclusions.json"]
+    (out / "dataset.json").write_bytes(dataset.to_json())
+    (out / "exclusions.json").unlink()
+
+    build(corpus.manifest, out)
+
+    assert missing(corpus, out) == OF_S1
+
+
+def test_readmit_lifts_an_exclusion_for_good(corpus, out):
+    build(corpus.manifest, out, exclude=names_file(corpus.folder, "s1", "02.wav"))
+
+    summary = build(corpus.manifest, out, readmit=names_file(corpus.folder, "s1", "s3"))
+    build(corpus.manifest, out)
+
+    assert missing(corpus, out) == {"02.wav"}
+    assert 'names in --readmit were not excluded, such as "s3"' in str(summary)
+
+
+def renamed(clip):
+    return dataclasses.replace(clip, id=f"clip-{clip.id[:2]}")
+
+
+@pytest.mark.parametrize(
+    ("options", "record_id"),
+    [
+        ({"overrides": ["augment.speed=0.9,1"]}, "01.wav#sp0.9"),
+        ({"overrides": ["fit.seconds=0.05", "fit.long=segment"]}, "01.wav#1"),
+        ({"step": beam.Map(renamed), "step_version": "1"}, "clip-01"),
+    ],
+)
+def test_a_records_id_removes_its_whole_row(corpus, out, options, record_id):
+    build(corpus.manifest, out, **options)
+    assert record_id in ids_by_split(out)["train"]
+
+    build(corpus.manifest, out, exclude=names_file(corpus.folder, record_id), **options)
+    build(corpus.manifest, out)
+
+    assert missing(corpus, out) == {"01.wav"}
+
+
+@pytest.mark.parametrize("first_night", ["with its prefix", "without its prefix"])
+def test_a_row_stays_removed_when_its_id_gains_or_loses_a_prefix(tmp_path, out, first_night):
+    monday, tuesday = Corpus(tmp_path / "mon", 1), Corpus(tmp_path / "tue", 4, samples=2000)
+    nights = [[monday.manifest, tuesday.manifest], [tuesday.manifest]]
+    name = "tue/clips.csv/00.wav"
+    if first_night == "without its prefix":
+        nights, name = nights[::-1], "00.wav"
+    build(nights[0], out, exclude=names_file(tmp_path, name))
+
+    build(nights[1], out)
+
+    paths = {record["path"] for record in index(out)}
+    assert str(tuesday.folder / "00.wav") not in paths
+    assert str(tuesday.folder / "01.wav") in paths
+
+
+def test_a_row_stays_removed_when_its_file_is_renamed(corpus, out):
+    build(corpus.manifest, out, exclude=names_file(corpus.folder, "01.wav"))
+    (corpus.folder / "01.wav").rename(corpus.folder / "other.wav")
+    corpus.rows[1]["path"] = "other.wav"
+
+    build(corpus.manifest, out)
+
+    assert missing(corpus, out) == {"other.wav"}
+
+
+def test_removing_one_of_two_rows_with_the_same_audio_leaves_the_other(corpus, out):
+    shutil.copy(corpus.folder / "00.wav", corpus.folder / "01.wav")
+    build(corpus.manifest, out, exclude=names_file(corpus.folder, "01.wav"))
+    corpus.rows.pop(1)
+
+    build(corpus.manifest, out)
+
+    assert missing(corpus, out) == set()
+
+
+@pytest.mark.parametrize(("typed", "meant"), [("S1", "s1"), ("01", "01.wav"), ('"s1",', "s1")])
+def test_a_misspelt_name_stops_the_run_rather_than_remove_nobody(corpus, out, typed, meant):
+    with pytest.raises(SoundshardError, match=f'no id or speaker, but "{meant}" is'):
+        build(corpus.manifest, out, exclude=names_file(corpus.folder, typed))
+
+
+def test_a_removal_deletes_every_version_that_held_the_person_and_no_other(tmp_path, out):
+    corpus = Corpus(tmp_path / "in", 8, speaker=["s0"], text=["hello"])
+    options = {"append": True, "keep_versions": 10}
+    build(corpus.manifest, out, **options)
+    corpus.add(2, speaker="leaver", text="my secret")
+    build(corpus.manifest, out, **options)
+    tag(out, "paper")
+    corpus.add(1)
+    build(corpus.manifest, out, **options)
+
+    summary = build(corpus.manifest, out, exclude=names_file(tmp_path, "leaver"), **options)
+
+    assert "Deleted 2 earlier versions that held excluded data: 2 (paper), 3." in summary.warnings
+    assert [entry.version for entry in history(out)] == [1, 4]
+    left = b"".join(snapshot(out, ()).values())
+    gone = [name for name, audio in corpus.audio.items() if audio.tobytes() not in left]
+    assert (gone, b"my secret" in left) == (["08.wav", "09.wav"], False)
+
+    rollback(out)
+    build(corpus.manifest, out, **options)
+    assert missing(corpus, out) == {"08.wav", "09.wav"}
+
+
+def test_a_removal_reaches_a_version_that_only_quotes_the_text(tmp_path, out):
+    corpus = Corpus(tmp_path / "in", 4, speaker=["s0"], text=["hello"])
+    corpus.add(1, speaker="leaver", text="my secret")
+    options = {"overrides": ["filter.where=text == 'hello'"], "keep_versions": 10}
+    build(corpus.manifest, out, **options)
+    assert "my secret" in jsonl(out / "filtered.jsonl")[0]["message"]
+    corpus.add(1)
+    build(corpus.manifest, out, **options)
+
+    build(corpus.manifest, out, exclude=names_file(tmp_path, "leaver"), **options)
+
+    assert b"my secret" not in b"".join(snapshot(out, ()).values())
+
+
+def test_inherited_removals_cannot_bypass_a_kept_split(corpus, out, tmp_path):
+    dev = write_manifest(corpus.folder / "dev.csv", corpus.rows[:4])
+    build({"dev": dev}, tmp_path / "old", exclude=names_file(tmp_path, "s1"))
+    build(corpus.manifest, out)
+
+    with pytest.raises(SoundshardError, match="Build all splits together"):
+        build({"dev": dev}, out, reuse_from=tmp_path / "old", keep_splits=True)
