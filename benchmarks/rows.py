@@ -1,6 +1,6 @@
 """Time the reading of a large manifest, here and in another checkout.
 
-    python benchmarks/rows.py [--rows 1000000] [--against 3bbdf77]
+    python benchmarks/rows.py [--rows 1000000] [--against f1c5ba8]
 
 Each run reads the rows, finds their files, and gives them splits and ids. No audio is decoded.
 """
@@ -47,13 +47,17 @@ def write_manifests(folder: Path, count: int) -> list[Path]:
             path = f"{n // 20 % FILES}.wav"  # twenty ranges of a recording in turn
             row = {"audio_filepath": path, "offset": n / 100, "duration": 1.5, "text": text}
             lines.write(json.dumps(row) + "\n")
-    return [folder / "clips.csv", folder / "ranges.jsonl"]
+    with open(folder / "whole.jsonl", "w") as lines:
+        for n in range(count):
+            row = {"id": f"u{n}", "audio_filepath": f"{n % FILES}.wav", "duration": 0.001}
+            lines.write(json.dumps(row | {"text": f"sentence number {n} of the corpus"}) + "\n")
+    return [folder / "clips.csv", folder / "ranges.jsonl", folder / "whole.jsonl"]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=1_000_000)
-    parser.add_argument("--against", default="3bbdf77", help="a commit")
+    parser.add_argument("--against", default="f1c5ba8", help="a commit")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         other = Path(folder, "other")

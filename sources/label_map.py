@@ -1,8 +1,9 @@
-"""Reading a label map in any of the forms in which people keep one."""
+"""Reads a label map in any of the forms in which people keep one."""
 
 import re
 from collections import Counter
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from soundshard.configs.document import Node, parse_document
 from soundshard.core.errors import SoundshardError, UsageError, listed, quoted
@@ -12,15 +13,24 @@ from soundshard.sources.manifest.cells import NO_DELIMITER, CellReader, split_li
 from soundshard.sources.manifest.columns import column_key
 from soundshard.sources.manifest.table import label_name
 
+_MAX_CHARACTERS = 64 * 2**20
 _ID = re.compile(r"\s*\+?(-?\d{1,18})(?:[.,]0+)?\s*", re.ASCII).fullmatch
 _STRUCTURED = re.compile(r"""(?:\s*+#.*+)*+\s*+(?:\{|\[\s*+["'{\]\d]|---|- |\w+: *\n[ -])""")
 _YAML_ENTRY = re.compile(r".*: +-?\d+ *(#.*)?|\d+: .+")
-# Headers, the most telling first.
+# The headers of the two columns, in order of precedence.
 _NAME_KEYS = ("displayname", "name", "labelname", "classname", "label", "class", "category", "tag")
 _ID_KEYS = ("index", "id", "idx", "labelid", "classid", "target", "number", "value", "label")
 
 Cells = tuple[str, ...]
-Entry = tuple[str, ...]  # its place, name and id, then its other cells, such as AudioSet's /m/09x0r
+
+
+class _Entry(NamedTuple):
+    """One label as it is written."""
+
+    place: str  # the file and line
+    name: str
+    id: str
+    cells: Cells = ()  # the whole row of a wider table, with AudioSet's /m/09x0r for example
 
 
 def read_label_map(path: str, encoding: str | None = NO_FLAG) -> dict[str, int]:
@@ -29,21 +39,27 @@ def read_label_map(path: str, encoding: str | None = NO_FLAG) -> dict[str, int]:
 
 
 def read_label_aliases(path: str, encoding: str | None = NO_FLAG) -> dict[str, str]:
-    """The labels by what else the map calls them, where that is unambiguous."""
+    """Each label by the other cells of its row, where such a cell belongs to one label only."""
     label_map, entries = _read(path, encoding)
-    pairs = [(alias, label_name(entry[1])) for entry in entries for alias in set(entry[3:])]
+    pairs = [(alias, label_name(entry.name)) for entry in entries for alias in set(entry.cells)]
     counts = Counter(alias for alias, _ in pairs)
-    return {a: name for a, name in pairs if counts[a] == 1 and a not in label_map and not _ID(a)}
+    return {
+        alias: name
+        for alias, name in pairs
+        if counts[alias] == 1 and alias not in label_map and not _ID(alias)
+    }
 
 
-def _read(path: str, encoding: str | None) -> tuple[dict[str, int], list[Entry]]:
-    name, text, problems = file_name(path), "", list[str]()
+def _read(path: str, encoding: str | None) -> tuple[dict[str, int], list[_Entry]]:
+    name, text = file_name(path), ""
     for block in decode_blocks(read_blocks(path), name, encoding, []):
-        if len(text := text + block) > 64 * 2**20:
+        text += block
+        if len(text) > _MAX_CHARACTERS:
             raise SoundshardError(f"{name} is over 64 MiB, which is too large for a label map.")
     numbered = enumerate(text.split("\n"), 1)
     lines = [(n, line) for n, line in numbered if line.strip().strip(",;|\t") and line[:2] != "# "]
     is_yaml = re.search(r"(?i)\.(json|ya?ml)(\.gz)?$", name) or _STRUCTURED.match(text)
+    problems: list[str] = []
     try:
         if is_yaml or all(_YAML_ENTRY.fullmatch(line) for _, line in lines):
             entries = _document_entries(parse_document(text, name, 8, problems))
@@ -51,8 +67,19 @@ def _read(path: str, encoding: str | None) -> tuple[dict[str, int], list[Entry]]
             entries = _line_entries(lines, name)
     except UsageError as error:
         raise SoundshardError(str(error)) from None
-    places, names = dict[str, str](), dict[int, str]()
-    for place, written, id_text, *_ in entries:
+    label_map = _checked_map(entries, problems)
+    if problems:
+        raise SoundshardError(f"{name} is not a usable label map:\n{listed(problems)}")
+    if not label_map:
+        raise SoundshardError(f"{name} holds no labels.")
+    return label_map, entries
+
+
+def _checked_map(entries: list[_Entry], problems: list[str]) -> dict[str, int]:
+    """The sound entries. Each faulty one is described in `problems`."""
+    places: dict[str, str] = {}
+    names: dict[int, str] = {}
+    for place, written, id_text, _ in entries:
         label, found = label_name(written), _ID(id_text)
         if not label:
             problems.append(f"{place}: the label has no name, or no id.")
@@ -67,38 +94,39 @@ def _read(path: str, encoding: str | None) -> tuple[dict[str, int], list[Entry]]
             problems.append(f"{place}: {both}. Give each label its own.")
         else:
             places[label], names[number] = place, label
-    if problems:
-        raise SoundshardError(f"{name} is not a usable label map:\n{listed(problems)}")
-    if not names:
-        raise SoundshardError(f"{name} holds no labels.")
-    return {label: number for number, label in sorted(names.items())}, entries
+    return {label: number for number, label in sorted(names.items())}
 
 
-def _document_entries(root: Node) -> list[Entry]:
+def _document_entries(root: Node) -> list[_Entry]:
+    """The labels of a JSON or YAML file."""
     root = root.at("label2id") or root.at("id2label") or root  # a Hugging Face config.json
-    only, *others = root.entries.values() or [root]
-    root = root if others or isinstance(only.value, str) else only  # under a heading, "labels:"
+    children = list(root.entries.values())
+    if len(children) == 1 and not isinstance(children[0].value, str):
+        root = children[0]  # the labels are under a heading, such as "labels:"
     if isinstance(root.value, list):
         return [_listed_entry(item, str(index)) for index, item in enumerate(root.value)]
     if isinstance(root.value, str):
         raise SoundshardError(f'{root.place}: write a label map as {{"dog": 0}} or as ["dog"].')
-    pairs: list[Entry] = [(node.place, key, _scalar(node)) for key, node in root.value.items()]
-    ids_follow = all(node.bare and _ID(_scalar(node)) for node in root.value.values())
-    if ids_follow or not all(map(_ID, root.value)):
-        return pairs
-    if all(_ID(value) for _, _, value in pairs) and any(key != value for _, key, value in pairs):
+    entries = [_Entry(node.place, key, _scalar(node)) for key, node in root.value.items()]
+    values_are_ids = all(node.bare and _ID(_scalar(node)) for node in root.value.values())
+    if values_are_ids or not all(map(_ID, root.value)):
+        return entries
+    if all(_ID(entry.id) for entry in entries) and any(entry.name != entry.id for entry in entries):
         remedy = 'Write names as keys and ids without quotes: {"7": 0}.'
         raise SoundshardError(f"{root.place}: the keys or the values could be the ids. {remedy}")
-    return [(place, name, key) for place, key, name in pairs]
+    return [_Entry(entry.place, name=entry.id, id=entry.name) for entry in entries]
 
 
-def _listed_entry(item: Node, index: str) -> Entry:
-    if not (cells := [_scalar(node) for node in item.entries.values()]):
-        return item.place, _scalar(item), index
-    name, number = _header_columns(list(item.entries), cells)
-    if name is None:
+def _listed_entry(item: Node, index: str) -> _Entry:
+    """An item of a list: a name, or an object with a name and perhaps an id."""
+    cells = tuple(_scalar(node) for node in item.entries.values())
+    if not cells:
+        return _Entry(item.place, _scalar(item), index)
+    name_column, id_column = _header_columns(list(item.entries), cells)
+    if name_column is None:
         raise SoundshardError(f'{item.place}: the label has no "name".')
-    return item.place, cells[name], index if number is None else cells[number], *cells
+    number = index if id_column is None else cells[id_column]
+    return _Entry(item.place, cells[name_column], number, cells)
 
 
 def _scalar(node: Node) -> str:
@@ -107,52 +135,85 @@ def _scalar(node: Node) -> str:
     return node.value
 
 
-def _line_entries(lines: Sequence[Line], name: str) -> list[Entry]:
+def _line_entries(lines: Sequence[Line], name: str) -> list[_Entry]:
+    """The labels of a table in which most rows have an id, or else of a list of names."""
     for delimiter in "\t;|,":
-        rows = [(f"{name}:{n}", trimmed(c)) for n, c in CellReader(iter(lines), delimiter, name)]
-        numbered = [i for i, (_, cells) in enumerate(rows) if cells[1:] and any(map(_ID, cells))]
-        if numbered and 2 * len(numbered) >= len(rows) - min(start := numbered[0], 3):
-            return _table_entries(rows[start - 1][1] if start else (), rows[start:], delimiter)
-    padding = next((d for d in "\t;," if all(s.endswith(d) for _, s in lines)), "")
-    names = [(f"{name}:{n}", split_line(s.rstrip(padding), NO_DELIMITER)[0]) for n, s in lines]
-    if column_key(names[0][1]) in (*_NAME_KEYS, "labels", "classes", "names"):
+        reader = CellReader(iter(lines), delimiter, name)
+        rows = [(f"{name}:{number}", trimmed(cells)) for number, cells in reader]
+        with_ids = [i for i, (_, cells) in enumerate(rows) if cells[1:] and any(map(_ID, cells))]
+        if not with_ids:
+            continue
+        start = with_ids[0]
+        lines_above = min(start, 3)  # a title and a header
+        if 2 * len(with_ids) >= len(rows) - lines_above:
+            header = rows[start - 1][1] if start else ()
+            return _table_entries(header, rows[start:], delimiter)
+    return _name_entries(lines, name)
+
+
+def _name_entries(lines: Sequence[Line], name: str) -> list[_Entry]:
+    padding = next((mark for mark in "\t;," if all(line.endswith(mark) for _, line in lines)), "")
+    plain = [
+        _Entry(f"{name}:{number}", split_line(line.rstrip(padding), NO_DELIMITER)[0], str(index))
+        for index, (number, line) in enumerate(lines)
+    ]
+    if column_key(plain[0].name) in (*_NAME_KEYS, "labels", "classes", "names"):
         raise SoundshardError(
-            f"{names[0][0]}: {quoted(names[0][1])} could be a header or the label with id 0. "
+            f"{plain[0].place}: {quoted(plain[0].name)} could be a header or the label with id 0. "
             "Remove the line if it is a header, or write the labels as a JSON list."
         )
-    # `0 dog` or `dog 0`, if the numbers count the lines. "Boeing 747" is a name.
-    before = [(place, *line.partition(" ")[::-2]) for place, line in names]
-    after = [(place, *line.rpartition(" ")[::2]) for place, line in names]
-    counts = [{str(n) for n in range(first, first + len(names))} for first in (0, 1)]
-    for entries in before, after:
-        if {e[2] for e in entries} in counts and len({e[1] for e in entries} - {""}) == len(names):
-            return [*entries]
-    return [(place, label, str(index)) for index, (place, label) in enumerate(names)]
+    id_first, id_last = [], []
+    for entry in plain:
+        number, _, label = entry.name.partition(" ")
+        id_first.append(_Entry(entry.place, label, number))
+        label, _, number = entry.name.rpartition(" ")
+        id_last.append(_Entry(entry.place, label, number))
+    return next(filter(_ids_count_the_lines, (id_first, id_last)), plain)
 
 
-def _table_entries(header: Cells, body: list[tuple[str, Cells]], delimiter: str) -> list[Entry]:
-    place, first = body[0]
-    name, number = _header_columns(header, first)
-    if name is not None and number is not None and len(header) > 2:
-        return [(p, "".join(c[name:][:1]), "".join(c[number:][:1]), *c) for p, c in body]
+def _ids_count_the_lines(entries: list[_Entry]) -> bool:
+    """`0 dog` and `dog 0` have an id only if all the ids count up. "Boeing 747" is a name."""
+    ids = {entry.id for entry in entries}
+    counts_up = any(ids == set(map(str, range(first, first + len(entries)))) for first in (0, 1))
+    return counts_up and len({entry.name for entry in entries} - {""}) == len(entries)
+
+
+def _table_entries(header: Cells, body: list[tuple[str, Cells]], delimiter: str) -> list[_Entry]:
+    first_place, first = body[0]
+    name_column, id_column = _header_columns(header, first)
+    if name_column is not None and id_column is not None and len(header) > 2:
+        return [
+            _Entry(place, _cell(cells, name_column), _cell(cells, id_column), cells)
+            for place, cells in body
+        ]
     is_wide = all(len(cells) == len(first) > 2 and _ID(cells[0]) for _, cells in body)
     if is_wide and not header and (len(body) > 1 or "/" in "".join(first)):
-        name = 2 if first[1].startswith("/") else 1  # FSD50K's 0,Rain,/m/06mb1
-        return [(p, cells[name], cells[0], *cells) for p, cells in body]
-    left, right = (sum(bool(_ID(cells[end])) for _, cells in body) for end in (0, -1))
-    is_unnamed = name is None and number is None
-    if is_unnamed and len(header) > 1 and len(first) > 2:
-        raise SoundshardError(f'{place}: call two columns of the header "name" and "id".')
-    if is_unnamed and left == right and any(cells[0] != cells[-1] for _, cells in body):
-        raise SoundshardError(f"{place}: either column could hold the ids. Add a header: name,id.")
-    joint = {",": ", ", ";": "; "}.get(delimiter, delimiter)  # an unquoted "Car, passing"
-    if left > right if left != right else number == 0 or name == 1:
-        return [(p, joint.join(cells[1:]), cells[0]) for p, cells in body]
-    return [(p, joint.join(cells[:-1]), cells[-1]) for p, cells in body]
+        name_column = 2 if first[1].startswith("/") else 1  # FSD50K's 0,Rain,/m/06mb1
+        return [_Entry(place, cells[name_column], cells[0], cells) for place, cells in body]
+
+    ids_left = sum(bool(_ID(cells[0])) for _, cells in body)
+    ids_right = sum(bool(_ID(cells[-1])) for _, cells in body)
+    if name_column is None and id_column is None:
+        if len(header) > 1 and len(first) > 2:
+            raise SoundshardError(f'{first_place}: call two columns of the header "name" and "id".')
+        if ids_left == ids_right and any(cells[0] != cells[-1] for _, cells in body):
+            problem = "either column could hold the ids. Add a header: name,id."
+            raise SoundshardError(f"{first_place}: {problem}")
+    header_says_left = id_column == 0 or name_column == 1
+    # A name such as "Car, passing" that was written without quotes is joined again.
+    join = {",": ", ", ";": "; "}.get(delimiter, delimiter).join
+    if ids_left > ids_right or (ids_left == ids_right and header_says_left):
+        return [_Entry(place, join(cells[1:]), cells[0]) for place, cells in body]
+    return [_Entry(place, join(cells[:-1]), cells[-1]) for place, cells in body]
+
+
+def _cell(cells: Cells, column: int) -> str:
+    return cells[column] if column < len(cells) else ""
 
 
 def _header_columns(header: Sequence[str], first: Sequence[str]) -> tuple[int | None, int | None]:
+    """The columns of the names and of the ids. `first` is the first row."""
     keys = [column_key(cell) for cell in header]
-    name = next((keys.index(key) for key in _NAME_KEYS if key in keys), None)
-    numbers = (keys.index(key) for key in _ID_KEYS if key in keys[: len(first)])
-    return name, next((i for i in numbers if i != name and _ID(first[i])), None)
+    name_column = next((keys.index(key) for key in _NAME_KEYS if key in keys), None)
+    id_columns = (keys.index(key) for key in _ID_KEYS if key in keys[: len(first)])
+    return name_column, next((i for i in id_columns if i != name_column and _ID(first[i])), None)

@@ -1,4 +1,4 @@
-"""Label maps, label cells, and lists of ids."""
+"""Splits cells into labels, numbers the labels, and reads lists of ids."""
 
 import functools
 from collections.abc import Callable, Collection, Iterable, Mapping
@@ -20,7 +20,10 @@ __all__ = [
 
 
 def label_splitter(separator: str, known: Collection[str]) -> Callable[[str], tuple[str, ...]]:
-    """Split cells into labels, in their order and with their repeats, but never a known label."""
+    """A function that splits a cell into labels, keeping their order and any repeats.
+
+    A known label that contains the separator, such as "Inside, small room", is not split.
+    """
     whole = {label_name(name) for name in known}
     compound = {_pieces(name, separator): name for name in whole if separator and separator in name}
     longest = max(map(len, compound), default=1)

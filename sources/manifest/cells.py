@@ -1,4 +1,4 @@
-"""Splitting delimited lines into cells.
+"""Splits delimited lines into cells.
 
 The csv module cannot do it alone: with quoting on, a transcript's lone quote swallows the rows
 after it, and with quoting off, a spreadsheet's cells break apart. Here a quote is syntax only where
@@ -17,13 +17,22 @@ from soundshard.sources.lines import Line, too_long
 from soundshard.sources.manifest.table import names_audio
 
 NO_DELIMITER = "\0"  # never occurs in text
-_MOST = 20_000  # cells, more than a spreadsheet has. The rest of a row stays in one last cell
-_INSIDE = r'(?:[^"]++|"")*+'
-_OPEN = re.compile(rf' *+"{_INSIDE}\Z')
-# With doubled quotes, where a last \" ends a cell such as "C:\"; with backslashed quotes; bare.
-_CELL = rf""" *+"({_INSIDE})"(?:(?<!\\")|(?=[^"]*\Z|[^"]*{{0}} *")) *(?={{0}}|\Z)"""
-_CELL += r"""| *+"((?:[^"\\]++|\\.)*+)" *(?={0}|\Z)|[^{0}]*"""
+_MAX_CELLS = 20_000  # more than a spreadsheet has. The rest of a row stays in one last cell
+_INSIDE_QUOTES = r'(?:[^"]++|"")*+'
+_UNCLOSED_CELL = re.compile(rf' *+"{_INSIDE_QUOTES}\Z')
 _strict_csv = functools.partial(csv.reader, strict=True, skipinitialspace=True)
+
+
+@functools.cache
+def _cell_pattern(delimiter: str) -> re.Pattern[str]:
+    """Matches one cell. A quoted cell's text is in the group `doubled` or `backslashed`."""
+    mark = re.escape(delimiter)
+    cell_end = rf" *(?={mark}|\Z)"
+    # A last \" ends a cell such as "C:\", unless a later quote would be left without a partner.
+    is_closing_quote = rf'(?:(?<!\\")|(?=[^"]*\Z|[^"]*{mark} *"))'
+    doubled = rf' *+"(?P<doubled>{_INSIDE_QUOTES})"{is_closing_quote}{cell_end}'
+    backslashed = rf' *+"(?P<backslashed>(?:[^"\\]++|\\.)*+)"{cell_end}'
+    return re.compile(f"{doubled}|{backslashed}|[^{mark}]*")
 
 
 @dataclass
@@ -34,54 +43,70 @@ class CellReader:
     delimiter: str
     name: str = ""
     row_bytes: int = 2**26
-    width: int = 2
-    names_audio: bool = False  # a row can be told from prose by its file name
+    width: int = 2  # the number of cells in the header
+    names_audio: bool = False  # the rows have file names, which tell a row from prose
     keeps_quotes: bool = False  # quotes that no CSV writer would have needed are part of the text
-    _ahead: deque[Line] = field(default_factory=deque)
+    _read_ahead: deque[Line] = field(default_factory=deque)
 
     def __iter__(self) -> Iterator[tuple[int, list[str]]]:
         for number, line in self.lines:
-            is_plain = '"' not in line
-            cells = line.split(self.delimiter, _MOST) if is_plain else self._cells(number, line)
-            yield number, cells
-            while self._ahead:
-                yield self._ahead[0][0], self._cells(*self._ahead.popleft())
+            if '"' in line:
+                yield number, self._cells(number, line)
+            else:
+                yield number, line.split(self.delimiter, _MAX_CELLS)
+            while self._read_ahead:
+                number, line = self._read_ahead.popleft()
+                yield number, self._cells(number, line)
 
     def _cells(self, number: int, line: str) -> list[str]:
-        delimiter, cells, start, size = self.delimiter, list[str](), 0, 0
-        if 0 < len(line) < _MOST and not self.keeps_quotes and '\\"' not in line:
+        """Split a line that has quotes. A quoted cell may take in the lines that follow."""
+        if 0 < len(line) < _MAX_CELLS and not self.keeps_quotes and '\\"' not in line:
             with contextlib.suppress(csv.Error, ValueError):
-                return next(_strict_csv([line], delimiter=delimiter))
-        pattern = re.compile(_CELL.format(re.escape(delimiter)))
-        while len(cells) < _MOST and start <= len(line) and (found := pattern.match(line, start)):
-            if _OPEN.match(line, start) and (closed := self._closed(line[start:], pattern)):
+                return next(_strict_csv([line], delimiter=self.delimiter))
+        pattern = _cell_pattern(self.delimiter)
+        cells: list[str] = []
+        start = size = 0
+        while len(cells) < _MAX_CELLS and start <= len(line):
+            if not (found := pattern.match(line, start)):
+                break
+            if _UNCLOSED_CELL.match(line, start) and (closed := self._close_cell(line[start:])):
                 found, line = closed, closed.string
-            if found[2] is not None:
-                cell, start = found[2].replace('\\"', '"'), found.end() + 1
-            elif found[1] is None or (self.keeps_quotes and not re.search('["\n]', found[1])):
-                start += len(cell := found[0].partition(delimiter)[0]) + 1
-            else:
-                cell, start = found[1].replace('""', '"'), found.end() + 1
+            cell, end = self._text_and_end(found)
             cells.append(cell)
-            if (size := size + len(cell.encode()) + 1) > self.row_bytes + 1:
+            start = end + 1
+            size += len(cell.encode()) + 1
+            if size > self.row_bytes + 1:
                 raise too_long(self.name, number, self.row_bytes)
         return cells if start > len(line) else [*cells, line[start:]]
 
-    def _closed(self, cell: str, pattern: re.Pattern[str]) -> re.Match[str] | None:
-        """A cell that is still open where its line ends, unless its quote is a lone one."""
-        ahead, taken, size = self._ahead, list[Line](), len(cell)
+    def _text_and_end(self, found: re.Match[str]) -> tuple[str, int]:
+        if found["backslashed"] is not None:
+            return found["backslashed"].replace('\\"', '"'), found.end()
+        inside = found["doubled"]
+        if inside is None or (self.keeps_quotes and not re.search('["\n]', inside)):
+            cell = found[0].partition(self.delimiter)[0]
+            return cell, found.start() + len(cell)
+        return inside.replace('""', '"'), found.end()
+
+    def _close_cell(self, cell: str) -> re.Match[str] | None:
+        """Read on to the end of a cell that is open where its line ends. None for a lone quote."""
+        ahead = self._read_ahead
+        taken: list[Line] = []
+        size = len(cell)
         while line := ahead.popleft() if ahead else next(self.lines, None):
             taken.append(line)
-            size += len(line[1]) + 64  # a bound on the count of lines too
+            size += len(line[1]) + 64  # so that the number of lines is limited too
             if size > self.row_bytes or '"' in line[1].replace('""', ""):
                 break
-        found = pattern.match("\n".join([cell, *(text for _, text in taken)]))
-        if found and found[1] and not self._holds_a_row(found[1]):
+        joined = "\n".join([cell, *(text for _, text in taken)])
+        found = _cell_pattern(self.delimiter).match(joined)
+        if found and found["doubled"] and not self._holds_a_row(found["doubled"]):
             return found
         ahead.extendleft(reversed(taken))
         return None
 
     def _holds_a_row(self, text: str) -> bool:
+        """Whether the text between two quotes looks like further rows, and not like one cell."""
         if not self.names_audio:
             return text.count(self.delimiter) >= self.width - 1
         pieces = text.replace(self.delimiter, "\n").split("\n")
@@ -90,10 +115,14 @@ class CellReader:
 
 def split_line(line: str, delimiter: str) -> tuple[str, ...]:
     """The cells of one line, taken by itself."""
-    return trimmed(next(iter(CellReader(iter([(1, line)]), delimiter, "", 4 * len(line))))[1])
+    reader = CellReader(iter([(1, line)]), delimiter, row_bytes=4 * len(line))
+    _, cells = next(iter(reader))
+    return trimmed(cells)
 
 
 def trimmed(cells: Iterable[str]) -> tuple[str, ...]:
-    """Stripped, and without the empty cells at the end, but for the first."""
-    stripped = tuple(cell.strip() for cell in cells)
-    return stripped[: max((n for n, cell in enumerate(stripped, 1) if cell), default=1)]
+    """Strip the cells and drop the empty ones at the end. The first cell always stays."""
+    stripped = [cell.strip() for cell in cells]
+    while len(stripped) > 1 and not stripped[-1]:
+        stripped.pop()
+    return tuple(stripped)

@@ -14,7 +14,7 @@ from soundshard.sources.manifest.table import RawRow, Table, first_of, names_aud
 from soundshard.sources.manifest.texts import is_prose, is_sentence
 
 _DELIMITERS = {"tab": "\t", "pipe": "|", "semicolon": ";", "comma": ","}
-_RARE_DELIMITERS = "~^:#=!$%&*+@\x01\x1f"  # only if a header says so, and every line has it
+_RARE_DELIMITERS = "~^:#=!$%&*+@\x01\x1f"  # only if every line has it, and a header shows it
 _KINDS = {"\t": "tsv", "|": "pipe-separated", NO_DELIMITER: "path list"}
 _LINES_SEARCHED = 50
 _CHARACTERS_SEARCHED = 2**16  # of each line
@@ -103,22 +103,22 @@ def _rare_delimiters(lines: Lines) -> str:
 
 
 def _known_header(lines: Lines, given: str, chosen: dict[str, str]) -> Heading | None:
-    """The line before the rows that names the most roles, a path among them."""
-    best, needed = None, 1
+    """Of the lines above the rows, the one that names the most roles, with a path among them."""
+    best, roles_needed = None, 1
     best_score = (0, 0, 0)  # its roles, its cells and its delimiters
-    is_below_cells = False  # then a line that only says "Audio" was a title
+    follows_cells = False  # if a line of cells follows, one that only says "Audio" was a title
     for number, line in lines.items():
         readings = {mark: split_line(line, mark) for mark in given or _DELIMITERS.values()}
         if any(map(names_audio, readings.values())):
             if best:
-                return None if best_score[1] == 1 and is_below_cells else best
-            needed = 2  # a title may mention a file; among rows, a lone "audio" is a cell
+                return None if best_score[1] == 1 and follows_cells else best
+            roles_needed = 2  # this may be a title that mentions a file, or already a row
             continue
-        is_below_cells = any(len(cells) > 1 for cells in readings.values())
+        follows_cells = any(len(cells) > 1 for cells in readings.values())
         for mark, cells in readings.items():
             roles = columns.roles_named(cells, chosen)
             score = len(roles), len(cells), line.count(mark)
-            if "path" in roles and len(roles) >= needed and score >= best_score:
+            if "path" in roles and len(roles) >= roles_needed and score >= best_score:
                 best = Heading(mark if given or mark in line else NO_DELIMITER, number)
                 best_score = score
     return best
@@ -129,7 +129,7 @@ def _by_content(lines: Lines, given: str, table: Table) -> Heading:
     chosen = columns.chosen_columns(table.options)
     last = _last_numbered_column(chosen)
     delimiter = given or _likeliest_delimiter(lines, may_be_a_list=last == 1)
-    above, start, rows = _divided(lines, delimiter)
+    above, start, rows = _split_at_first_row(lines, delimiter)
     first, width = rows[0], max(map(len, rows))
     if width > 1 and above and len(above[max(above)]) >= len(first):
         return Heading(delimiter, max(above))
@@ -162,8 +162,7 @@ def _by_content(lines: Lines, given: str, table: Table) -> Heading:
 def _are_divided_by_spaces(lines: Sequence[str]) -> bool:
     """Whether every line has several words, and not merely a file name with spaces in it."""
     words = [line.split() for line in lines]
-    is_name = (names_audio(line[-1:]) and not names_audio(line[:-1]) for line in words)
-    return all(len(line) > 1 for line in words) and not any(is_name)
+    return all(len(line) > 1 for line in words) and not any(map(_could_be_one_name, words))
 
 
 def _names_of_pipe_columns(rows: Sequence[Cells], table: Table, start: int) -> Cells:
@@ -182,30 +181,39 @@ def _names_of_pipe_columns(rows: Sequence[Cells], table: Table, start: int) -> C
     raise table.error(headerless.number_the_columns(rows), start)
 
 
-def _divided(lines: Lines, delimiter: str) -> tuple[dict[int, Cells], int, list[Cells]]:
-    """The lines above the rows, their first line, and the rows.
+def _split_at_first_row(lines: Lines, delimiter: str) -> tuple[dict[int, Cells], int, list[Cells]]:
+    """The lines above the rows, the line number of the first row, and the rows.
 
-    They begin at the first line that names audio, or else the first that has several cells.
+    The rows begin at the first line that names audio, or else at the first with several cells.
     """
-    rows = {number: split_line(line, delimiter) for number, line in lines.items()}
-    start = min(rows, key=lambda n: 0 if names_audio(rows[n]) else 1 if len(rows[n]) > 1 else 2)
-    return {n: rows.pop(n) for n in lines if n < start}, start, list(rows.values())
+    cells = {number: split_line(line, delimiter) for number, line in lines.items()}
+    with_audio = [number for number in cells if names_audio(cells[number])]
+    with_several = [number for number in cells if len(cells[number]) > 1]
+    start = min(with_audio or with_several or cells)
+    above = {number: row for number, row in cells.items() if number < start}
+    return above, start, [row for number, row in cells.items() if number >= start]
 
 
 def _likeliest_delimiter(lines: Lines, may_be_a_list: bool) -> str:
-    """The one that divides most rows, unless all it divides is the names of files."""
+    """The delimiter that divides most rows. One that only occurs inside file names is none."""
     scores = {NO_DELIMITER: (0, 0)}
     for delimiter in _DELIMITERS.values():
-        above, _, rows = _divided(lines, delimiter)
-        if names_audio(rows[-1]) and all(s.rstrip(" ").endswith(delimiter) for s in lines.values()):
+        above, _, rows = _split_at_first_row(lines, delimiter)
+        ends_each_line = all(line.rstrip(" ").endswith(delimiter) for line in lines.values())
+        if ends_each_line and names_audio(rows[-1]):
             return delimiter  # a spreadsheet pads even a single column
         divided = [cells for cells in rows if len(cells) > 1]
         has_header = above and len(above[max(above)]) == len(rows[0])
-        is_in_names = all(names_audio(c[-1:]) and not names_audio(c[:-1]) for c in divided)
+        is_in_names = all(map(_could_be_one_name, divided))
         is_list = may_be_a_list and delimiter in ",;" and is_in_names and not has_header
         if 2 * len(divided) > len(rows) and not is_list:
             scores[delimiter] = sum(map(names_audio, divided)), len(divided)
     return max(scores, key=scores.__getitem__)
+
+
+def _could_be_one_name(pieces: Sequence[str]) -> bool:
+    """Whether only the last piece of a line ends like an audio file."""
+    return names_audio(pieces[-1:]) and not names_audio(pieces[:-1])
 
 
 def _is_written_without_quoting(lines: Sequence[str], cells: list[str], header: Cells) -> bool:
@@ -220,31 +228,39 @@ def _is_written_without_quoting(lines: Sequence[str], cells: list[str], header: 
 
 
 def _records(table: Table, names: Cells, rows: Iterator[tuple[int, list[str]]]) -> Iterator[RawRow]:
-    """Holds rows to the width of the header."""
-    width, short, first_short = len(names), 0, 0
+    """Pad the rows that have fewer cells than the header, and mark those that have more."""
+    width = len(names)
     first_rows = first_of(rows, lambda row: row[1])
     sample = [cells for _, cells in first_rows if len(cells) >= width and "".join(cells).strip()]
     usual_length = statistics.mode(sorted(map(len, sample)) or [width])
     last_can_be_empty = any(not cells[width - 1].strip() for cells in sample)
+
+    def has_extra_cells(cells: list[str]) -> bool:
+        """Empty cells at the end are padding, unless a stray delimiter pushed them there."""
+        if "".join(cells[width:]).strip():
+            return True
+        is_unevenly_spaced = len({cell.startswith(" ") for cell in cells[1:width]}) > 1
+        is_full = len(cells) > usual_length and width > 2 and bool(cells[width - 1].strip())
+        return is_full and (last_can_be_empty or is_unevenly_spaced)
+
     remedy = f"Put double quotes around any cell that contains {quoted(table.delimiter)}."
-    excess = f"The row has more cells than the {width} of the header. {remedy}"
+    too_many = f"The row has more cells than the {width} of the header. {remedy}"
+    short_rows = first_short_line = 0
     for line, cells in itertools.chain(first_rows, rows):
         first = cells[0].strip()
-        if (not first or first[0] == "#" or first == names[0]) and _is_filler(cells, names):
+        may_be_filler = not first or first[0] == "#" or first == names[0]
+        if may_be_filler and _is_filler(cells, names):
             continue
         if len(cells) == width:
             yield RawRow(line, names, cells)
         elif len(cells) < width:
-            short, first_short = short + 1, first_short or line
+            short_rows += 1
+            first_short_line = first_short_line or line
             yield RawRow(line, names, cells + [""] * (width - len(cells)))
-        else:  # empty cells at the end are padding, unless a stray separator pushed them out
-            is_unevenly_spaced = len({cell.startswith(" ") for cell in cells[1:width]}) > 1
-            is_full = len(cells) > usual_length and width > 2 and cells[width - 1].strip()
-            is_shifted = is_full and (last_can_be_empty or is_unevenly_spaced)
-            is_faulty = is_shifted or "".join(cells[width:]).strip()
-            yield RawRow(line, names, cells, excess if is_faulty else "")
-    if short:
-        where = f"{short:,}, the first at line {first_short}"
+        else:
+            yield RawRow(line, names, cells, too_many if has_extra_cells(cells) else "")
+    if short_rows:
+        where = f"{short_rows:,}, the first at line {first_short_line}"
         table.note(f"rows with fewer cells than the header: {where}. The rest count as empty.")
 
 

@@ -27,7 +27,7 @@ JSON_START = re.compile(
     r"""\s*+(?:(?:#|//).*+\s*+)*+(?:\{\s*+["'}]|\[\s*+[{"\[\]])"""
     r'|.*\}\n\{ *"[^"\n]++" *:'  # the end of a row, as `split --bytes` leaves it
 )
-# A few lines that are no rows, above an object that has its lines to itself, as no cell has.
+# Up to five lines without a table's delimiters, above an object that starts on a line of its own.
 _TITLE = re.compile(
     r"(?m)(?:(?:[^\t\n|,;{}]|, )*+\n){1,5}?"
     r'(?=[\s[]*+\{(?: *\n\s*+"| *"[^"\n]++" *:.*[]}],? *$))'
@@ -36,7 +36,7 @@ _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 _MAX_DEPTH = 8
 
 
-def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _object_without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(entries := dict(pairs)) < len(pairs):
         ((key, _),) = collections.Counter(key for key, _ in pairs).most_common(1)
         raise ValueError(f"the key {quoted(key)} is given twice")
@@ -44,7 +44,7 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 _decode = json.JSONDecoder(
-    object_pairs_hook=_object,
+    object_pairs_hook=_object_without_repeats,
     parse_float=Number,
     parse_int=functools.lru_cache(maxsize=4096)(Number),  # long lists of tokens share their numbers
     parse_constant=lambda word: None if word == "NaN" else word,  # pandas' missing value
@@ -63,13 +63,14 @@ def without_title(table: Table, start: str) -> str:
 
 
 def read_json(table: Table, start: str, blocks: Iterator[str]) -> Table:
-    """`start` is the first of the blocks."""
-    stream, start = _Stream(table, blocks), _GAP.sub("", start, count=1)
+    """Fill in the table's header and records. `start` is the first of the blocks."""
+    stream, start = _JsonStream(table, blocks), _GAP.sub("", start, count=1)
     lines = [line.strip(" \t,") for line in start.split("\n", 200)[:200]]
+    has_object_on_one_line = any(line.startswith("{") and line.endswith("}") for line in lines)
     table.kind, table.records = "json", stream.values()
     if stream.wraps_the_rows(start):
         table.records = stream.rows_within("", 0)
-    elif start[0] != "[" and lines[0] != "{" and any(s[:1] + s[-1:] == "{}" for s in lines):
+    elif start[0] != "[" and lines[0] != "{" and has_object_on_one_line:
         table.kind = "jsonl"
         table.records = _line_records(split_lines(blocks, table.name, table.options))
     table.sample()
@@ -102,7 +103,7 @@ def _then_refuse_unused_lists(
         raise table.error(f"what {shown(unused)} lists cannot be read as rows. {remedy}")
 
 
-def _is_cut(error: Exception) -> bool:
+def _is_cut_off(error: Exception) -> bool:
     """Whether the error may only mean that the value goes on in the next block."""
     is_at_end = isinstance(error, json.JSONDecodeError) and error.pos > len(error.doc) - 16
     return is_at_end or str(error).startswith("Unterminated")
@@ -117,10 +118,11 @@ def _line_records(lines: Iterator[Line]) -> Iterator[RawRow]:
                     raise ValueError("more follows the object")
                 yield _record(number, value, line)
             except (ValueError, RecursionError) as error:
-                yield RawRow(number, (), (), _fault(error))
+                yield RawRow(number, (), (), _syntax_problem(error))
 
 
 def _record(line: int, value: Any, source: str, /, **inherited: str) -> RawRow:
+    """The record for a value whose JSON text is `source`. Its own keys win over `inherited`."""
     if "\\u" in source and _SURROGATE.search(source):
         try:
             as_text([value])
@@ -134,13 +136,13 @@ def _record(line: int, value: Any, source: str, /, **inherited: str) -> RawRow:
     return RawRow(line, (), (), 'The row should be an object, such as {"path": "a.wav"}.')
 
 
-def _fault(error: Exception) -> str:
+def _syntax_problem(error: Exception) -> str:
     cause = getattr(error, "msg", str(error)).removesuffix(" at")
     cause = "it is nested too deeply" if isinstance(error, RecursionError) else cause
     return f"This is not valid JSON ({cause}). Mend or remove the row."
 
 
-class _Stream:
+class _JsonStream:
     """Walks through arrays and objects of any size, and hands their rows to the json module.
 
     After a mistake there is no telling where the next row begins, so a mistake ends the reading.
@@ -153,7 +155,9 @@ class _Stream:
         # The keys of the lists in an object that wraps the rows.
         self.lists_of_rows: set[str] = set()
         self.unused_lists: list[str] = []
-        self._text, self._position, self._line = "", 0, 1
+        self._text = ""  # what has been read and not yet parsed, from `_position` on
+        self._position = 0
+        self._line = 1
 
     def values(self) -> Iterator[RawRow]:
         """The members of an array, or objects that follow one another."""
@@ -165,8 +169,9 @@ class _Stream:
         """Whether the file is one object with the rows inside, in lists or under their ids."""
         try:
             value, end = _decode(text)
-        except (ValueError, RecursionError) as error:  # longer than a block, as no row is
-            return text[0] == "{" and _is_cut(error) and len(text) > 2**15 and text.count("{") > 2
+        except (ValueError, RecursionError) as error:
+            is_longer_than_a_row = _is_cut_off(error) and len(text) > 2**15
+            return text[0] == "{" and is_longer_than_a_row and text.count("{") > 2
         is_alone = _GAP.fullmatch(text[end:] + "\n")
         if type(value) is not dict or not is_alone or names_audio(value.values()):
             return False
@@ -184,24 +189,26 @@ class _Stream:
         has_rows = False
         pending = []  # objects that count as rows only if some other one names audio
         for key in self._members("}"):
-            named = key if is_subset_name(key) else split
+            inner_split = key if is_subset_name(key) else split
             if len(self._text) - self._position < 2**16:
                 self._read_more()
             if re.match(r"\[\s*+\{", self._text[self._position : self._position + 256]):
-                yield from self._listed(key, named)
+                yield from self._rows_in_list(key, inner_split)
             elif self._peek() != "{":
                 value = self._value()[1]
                 if type(value) is list and names_audio(value):
                     self.unused_lists.append(key)
             elif has_rows or depth == _MAX_DEPTH or names_audio([key]) or not self._holds_rows():
                 line, value, source = self._value()
-                role = "path" if names_audio([key]) and not self._is_row(value) else "id"
-                pending.append(_record(line, value, source, split=split, **{role: key}))
-                if has_rows := has_rows or role == "path" or self._is_row(value):
+                is_row = self._is_row(value)
+                role_of_key = "path" if names_audio([key]) and not is_row else "id"
+                pending.append(_record(line, value, source, split=split, **{role_of_key: key}))
+                has_rows = has_rows or is_row or role_of_key == "path"
+                if has_rows:
                     yield from pending
                     pending.clear()
             else:
-                yield from self.rows_within(named, depth + 1)
+                yield from self.rows_within(inner_split, depth + 1)
         if depth == 0 and self._peek():
             raise self._table.error("more follows the object. Remove it.", self._line)
 
@@ -210,13 +217,14 @@ class _Stream:
         return names_audio(cells.values()) or "path" in roles_named(cells, self.chosen)
 
     def _holds_rows(self) -> bool:
+        """Whether the object that begins here contains rows, and is not one itself."""
         try:
             value = _decode(self._text, self._position)[0]
         except (ValueError, RecursionError):  # longer than any row
             return True
         return not self._is_row(value) and any(type(c) in (dict, list) for c in value.values())
 
-    def _listed(self, key: str, split: str) -> Iterator[RawRow]:
+    def _rows_in_list(self, key: str, split: str) -> Iterator[RawRow]:
         values = (self._value() for _ in self._members("]"))
         first = next(values)
         if self._is_row(first[1]):
@@ -254,8 +262,8 @@ class _Stream:
             value, end = _decode(self._text, self._position)
         except (ValueError, RecursionError) as error:
             line += self._text.count("\n", self._position, getattr(error, "pos", 0))
-            if not (_is_cut(error) and self._read_more()):
-                raise self._table.error(_fault(error), line) from None
+            if not (_is_cut_off(error) and self._read_more()):
+                raise self._table.error(_syntax_problem(error), line) from None
         else:
             if len((source := self._text[self._position : end]).encode()) > self._limit:
                 raise too_long(self._table.name, line, self._limit)

@@ -1,4 +1,4 @@
-"""From a manifest's path cells to files."""
+"""Finds the files that a manifest's path cells name."""
 
 import contextlib
 import itertools
@@ -20,8 +20,8 @@ from soundshard.storage import Entry
 _AUDIO_FOLDERS = ("clips", "wavs", "audios", "audio")
 _TABLE_FOLDERS = ("meta", "metadata", "manifests", "lists", "annotations", "labels")
 _PLACEHOLDER = re.compile(r"(?:\$?\{|\$)\w*(?:root|dir|folder|path)\}?/", re.I)  # SpeechBrain's
-_ROOTED = ("/", "gs://", "s3://")
-_MOST_FILES_SOUGHT = 1_000_000
+_ABSOLUTE = ("/", "gs://", "s3://")
+_MOST_FILES_SEARCHED = 1_000_000
 
 
 def clean_path(cell: str) -> str:
@@ -45,15 +45,19 @@ class PathResolver:
     """All of a manifest's relative paths start from one folder: the one that holds most of them."""
 
     def __init__(self, manifest: str, audio_root: str | None, finder: FileFinder | None = None):
-        self._finder, self._may_seek = finder or FileFinder(), not finder
+        self._finder = finder or FileFinder()
+        self._may_search_by_name = finder is None
         home = storage.absolute(audio_root) if audio_root else posixpath.dirname(manifest)
-        self._home, self._top = home, self._finder.top
+        self._home = home
+        self._top = self._finder.top
+        # The folders that paths may start from, in order, each with its name for messages.
         self.roots = {home: "--audio-root" if audio_root else "the manifest's folder"}
         if not audio_root and not self._top:
             self.roots.setdefault(os.getcwd(), "the working folder")
         self.roots |= {storage.join(home, name): f"the {name} folder" for name in _AUDIO_FOLDERS}
-        is_aside = not audio_root and posixpath.basename(home).lower() in _TABLE_FOLDERS
-        self._corpus = above = posixpath.dirname(home) if is_aside else home
+        is_in_table_folder = not audio_root and posixpath.basename(home).lower() in _TABLE_FOLDERS
+        above = posixpath.dirname(home) if is_in_table_folder else home
+        self._corpus = above
         self.roots.setdefault(above, "the folder above")
         self.roots.setdefault(storage.join(above, "audio"), "the audio folder")
         self.root = ""
@@ -61,24 +65,29 @@ class PathResolver:
 
     def settle(self, sample: Sequence[str]) -> None:
         """Choose the root by the first rows' paths."""
-        paths = [path for path in sample if not path.startswith(_ROOTED)]
+        paths = [path for path in sample if not path.startswith(_ABSOLUTE)]
         self._choose_root(paths)
-        if not paths or self.root or not self._may_seek or any("/" in path for path in paths):
-            return
-        # Many tables give bare names for files that lie in a folder for each fold or speaker.
-        found: dict[str, Entry | None] = {}
+        are_bare_names = paths and not any("/" in path for path in paths)
+        if are_bare_names and not self.root and self._may_search_by_name:
+            self._search_by_name(paths)
+
+    def _search_by_name(self, paths: Sequence[str]) -> None:
+        """Many tables give bare names for files that lie in a folder for each fold or speaker."""
+        found: dict[str, Entry | None] = {}  # None where several files have the name
         with contextlib.suppress(OSError, SoundshardError):  # then they are simply missing
-            for entry in itertools.islice(walk := storage.walk(self._corpus), _MOST_FILES_SOUGHT):
+            walk = storage.walk(self._corpus)
+            for entry in itertools.islice(walk, _MOST_FILES_SEARCHED):
                 if AUDIO_NAME.search(name := nfc(posixpath.basename(entry.path))):
                     for key in name, name.rpartition(".")[0]:
                         found[key] = None if key in found else entry
             known = sum(bool(found.get(nfc(name))) for name in paths)
-            if 2 * known > len(paths) and not next(walk, None):
+            has_seen_all = next(walk, None) is None
+            if 2 * known > len(paths) and has_seen_all:
                 self._by_name, self.root = found, self._corpus
 
     def find(self, path: str, cell: str = "") -> Entry | None:
-        """Cells lose the spaces around them, though some files' names begin with one."""
-        if not path.startswith(_ROOTED):
+        """The file at a clean path. `cell` is the path as written, which may begin with a space."""
+        if not path.startswith(_ABSOLUTE):
             if not self.root:
                 self._choose_root([path])
             if self._by_name:
@@ -86,15 +95,17 @@ class PathResolver:
             if cell[:1] == " " and (entry := self._finder.find(self.absolute(cell.rstrip()))):
                 return entry
             root = self.root or self._home
-            path = _below(root, path) if path[0] == "." or root == "/" else f"{root}/{path}"
-        return self._finder.find(path) or self._completed(path) or self._finder.find_padded(path)
+            path = _join(root, path) if path[0] == "." or root == "/" else f"{root}/{path}"
+        return (
+            self._finder.find(path) or self._with_extension(path) or self._finder.find_padded(path)
+        )
 
     def absolute(self, path: str) -> str:
-        return path if path.startswith(_ROOTED) else _below(self.root or self._home, path)
+        return path if path.startswith(_ABSOLUTE) else _join(self.root or self._home, path)
 
     def relative(self, path: str) -> str:
-        """What a default id is made from, so that it stays when the corpus moves."""
-        if self._top or path.startswith(_ROOTED):
+        """The path for a default id. It stays the same when the corpus moves."""
+        if self._top or path.startswith(_ABSOLUTE):
             return nfc(self.absolute(path)).removeprefix(nfc(self._top or self._home) + "/")
         return path if path.isascii() else nfc(path)
 
@@ -110,7 +121,7 @@ class PathResolver:
             return rejected("missing", f"Several files are called {quoted(path)}. Give its folder.")
         if re.match("[A-Za-z]:/", path):
             remedy = "It is on a Windows drive. Make the paths relative, and pass --audio-root."
-        elif path.startswith(_ROOTED):
+        elif path.startswith(_ABSOLUTE):
             remedy = "Mend the path or remove the row."
         else:
             remedy = (
@@ -129,17 +140,20 @@ class PathResolver:
     def _choose_root(self, paths: Sequence[str]) -> None:
         most = 0
         for root in self.roots:
-            tried = (_below(root, path) for path in paths if most < len(paths))
-            found = sum(bool(self._finder.find(path) or self._completed(path)) for path in tried)
+            tried = (_join(root, path) for path in paths if most < len(paths))
+            found = sum(
+                bool(self._finder.find(path) or self._with_extension(path)) for path in tried
+            )
             if found > most:
                 self.root, most = root, found
 
-    def _completed(self, path: str) -> Entry | None:
+    def _with_extension(self, path: str) -> Entry | None:
+        """The file for a path that was written without its extension."""
         suffixes = () if AUDIO_NAME.search(path) else (".wav", ".mp3", ".flac")
         return next(filter(None, (self._finder.find(path + suffix) for suffix in suffixes)), None)
 
 
-def _below(root: str, path: str) -> str:
+def _join(root: str, path: str) -> str:
     if path.startswith("../") and storage.is_local(root):  # from a link, .. leads elsewhere
         return posixpath.normpath(posixpath.join(os.path.realpath(root), path))
     while path.startswith("../") and root.count("/") > 2:

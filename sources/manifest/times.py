@@ -1,4 +1,4 @@
-"""Seconds as people write them, and the stretch of a file that a row asks for."""
+"""Reads times as people write them, and tells from a column's name what time it holds."""
 
 import functools
 import re
@@ -13,8 +13,10 @@ Span = tuple[float | None, float | None]  # the offset and the duration
 
 _PLAIN = re.compile(r"\+?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
 _CLOCK = re.compile(r"(?:(\d+):)?(\d+):([0-5]\d(?:\.\d+)?)", re.ASCII)
-_GROUPED = re.compile(r"[1-9]\d{0,2}([,. '\u2019\xa0\u202f])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
-_EITHER_WAY = re.compile(r"[1-9]\d{0,2}([,.])\d{3}")
+_WITH_THOUSANDS = re.compile(
+    r"[1-9]\d{0,2}([,. '\u2019\xa0\u202f])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?"
+)
+_DECIMAL_OR_THOUSAND = re.compile(r"[1-9]\d{0,2}([,.])\d{3}")
 _DECIMAL_MARK = re.compile(r"([,.])\d+$")
 _UNIT = re.compile(r" ?(m?s|secs?|seconds?)$")
 _MAX_CHARACTERS = 64
@@ -34,35 +36,50 @@ _ROLES = {
 }
 # Words that leave a time's meaning as it is: segment_start_time is a start, word_start may not be.
 _NEUTRAL = "seg|segment|clip|utt|utterance|audio|event|chunk|cut|file|time|timestamp|ts|t|at|in|pos"
-_NEUTRAL += f"|position|point|index|idx|{_SECONDS}|" + "|".join([*_UNITS.values()][:-1])
+_NEUTRAL += f"|position|point|index|idx|{_SECONDS}|"
+_NEUTRAL += "|".join(_UNITS[unit] for unit in _UNITS if unit != "frames")
+_ROLE_BEFORE_UNIT = re.compile(f"^(?:{'|'.join(_ROLES.values())})(?:time)?(?=m[si]|sam)")  # startms
 _WORD = re.compile(r"(?:[A-Z]+(?![a-z])|[A-Z]?[a-z]+)\d?")
 
 
 def words(column: str) -> list[str]:
+    """The words of a name such as `segmentStartMs`, in lower case."""
     return [word.lower() for word in _WORD.findall(column[:200])]
 
 
 @functools.lru_cache(maxsize=256)
 def unit_of(column: str) -> str:
-    """What a column's name says that it is counted in. Nothing for seconds."""
+    """The unit that a column's name gives, or an empty string for seconds."""
     *others, last = ["", *words(column)]
-    glued = re.sub(f"^(?:{'|'.join(_ROLES.values())})(?:time)?(?=m[si]|sam)", "", last)
-    named = (u for word in (glued, *others) for u, s in _UNITS.items() if re.fullmatch(s, word))
-    return "" if re.fullmatch(_SECONDS, last) else next(named, "")
+    if re.fullmatch(_SECONDS, last):
+        return ""
+    last = _ROLE_BEFORE_UNIT.sub("", last)
+    return _first_match([last, *others], _UNITS)
 
 
 @functools.lru_cache(maxsize=256)
 def time_role(column: str) -> str:
-    """The role that a name plainly gives a time."""
-    name, plain = "".join(words(column))[:40], "(?:{0})*(?:{1})(?:{0}|offset)*"
-    return next((r for r, s in _ROLES.items() if re.fullmatch(plain.format(_NEUTRAL, s), name)), "")
+    """The role of a column whose name says nothing else, as `segment_start_ms` does."""
+    name = "".join(words(column))[:40]
+    for role, pattern in _ROLES.items():
+        if re.fullmatch(f"(?:{_NEUTRAL})*(?:{pattern})(?:{_NEUTRAL}|offset)*", name):
+            return role
+    return ""
 
 
 def time_hint(column: str) -> str:
-    """The role that any word of a name points to."""
-    telling = [word for word in words(column) if len(word) > 2]
-    named = (role for word in telling for role, s in _ROLES.items() if re.fullmatch(s, word))
-    return time_role(column) or next(named, "")
+    """The role that any word of a name points to, as in `call_start`."""
+    long_words = [word for word in words(column) if len(word) > 2]  # "to" is too common
+    return time_role(column) or _first_match(long_words, _ROLES)
+
+
+def _first_match(candidates: Iterable[str], patterns: Mapping[str, str]) -> str:
+    """The key of the first pattern that one of these words matches."""
+    for word in candidates:
+        for key, pattern in patterns.items():
+            if re.fullmatch(pattern, word):
+                return key
+    return ""
 
 
 def says_time(column: str) -> bool:
@@ -71,9 +88,9 @@ def says_time(column: str) -> bool:
 
 
 def number_in(cell: str) -> float | None:
-    """If the cell looks like a time. Its unit is left out, and `1,234` is taken for a decimal."""
+    """The number in a cell that looks like a time, without its unit. `1,234` is a decimal here."""
     text = _UNIT.sub("", cell) if len(cell) <= _MAX_CHARACTERS else ""
-    if (grouped := _GROUPED.fullmatch(text)) and not _EITHER_WAY.fullmatch(text):
+    if (grouped := _WITH_THOUSANDS.fullmatch(text)) and not _DECIMAL_OR_THOUSAND.fullmatch(text):
         text = text.replace(grouped[1], "")
     if clock := _CLOCK.fullmatch(text := text.replace(",", ".")):
         hours, minutes, seconds = clock.groups("0")
@@ -82,19 +99,26 @@ def number_in(cell: str) -> float | None:
 
 
 def seconds_in(unit: str, rate: int) -> float:
+    """The length of one unit. Samples and frames depend on the sample rate."""
     return {"": 1, "ms": 1e-3, "us": 1e-6, "min": 60}.get(unit) or 1 / rate
 
 
 class TimeReader:
-    """`1,234` is a decimal or a thousand: the file's other times must say which."""
+    """Reads the times of one table. Its first rows show whether `1,234` is a decimal."""
 
     def __init__(self, sample: Iterable[str], delimiter: str) -> None:
-        telling = (cell for cell in sample if not _EITHER_WAY.fullmatch(cell))
-        marks = {found[1] for cell in telling if (found := _DECIMAL_MARK.search(cell[-32:]))}
-        self._doubtful_mark = "." if marks == {","} else "," if marks or delimiter != ";" else ""
+        unambiguous = (cell for cell in sample if not _DECIMAL_OR_THOUSAND.fullmatch(cell))
+        marks = {found[1] for cell in unambiguous if (found := _DECIMAL_MARK.search(cell[-32:]))}
+        # The mark that may separate thousands. A time such as 1,234 is rejected if it has it.
+        if marks == {","}:
+            self._doubtful_mark = "."
+        elif marks or delimiter != ";":
+            self._doubtful_mark = ","
+        else:
+            self._doubtful_mark = ""
 
     def span(self, cells: Iterable[str], scales: Mapping[str, float]) -> Span:
-        """From an offset, a duration and an end that may each be empty."""
+        """The range that an offset, a duration and an end give. Each of them may be empty."""
         offset, duration, end = cells
         start = self._seconds(offset, "offset", scales) if offset else None
         length = self._seconds(duration, "duration", scales) if duration else None
@@ -116,7 +140,7 @@ class TimeReader:
 
     def _seconds(self, cell: str, role: str, scales: Mapping[str, float]) -> float:
         is_plain = self._doubtful_mark != "." and _PLAIN.fullmatch(cell)
-        either = None if is_plain else _EITHER_WAY.fullmatch(text := _UNIT.sub("", cell))
+        either = None if is_plain else _DECIMAL_OR_THOUSAND.fullmatch(text := _UNIT.sub("", cell))
         if either and either[1] == self._doubtful_mark:
             remedy = f"Write {text}0 for the one, or {text.replace(either[1], '')} for the other."
             raise reject("bad_row", f"The {role} {text} could be a decimal or a thousand. {remedy}")
