@@ -65,7 +65,6 @@ def decode_blocks(
     name: str,
     encoding: str | None,
     warnings: list[str],
-    sibling_text: Callable[[], bytes] = bytes,
     *,
     detector: Callable[[bytes], Detection] = detect,
 ) -> Iterator[str]:
@@ -81,7 +80,7 @@ def decode_blocks(
             sample = block + next_block.partition(b"\n")[0]
             codec = _certain_encoding(sample, encoding)
             if not codec:
-                detection = detector(sample + sibling_text())
+                detection = detector(sample)
                 if not detection.is_confident:
                     raise _unknown_encoding(sample, detection, name, line, encoding)
                 codec = detection.candidates[0]

@@ -130,7 +130,7 @@ def roles_named(cells: Iterable[str], chosen: Mapping[str, str] = {}) -> set[str
             for spelling in filter(None, (field, field.partition(".")[0])):
                 chosen_roles[column_key(spelling)] = role
     keys = [column_key(cell) for cell in cells if len(cell) < 200]
-    return {role for key in keys if (role := chosen_roles.get(key) or _ROLE_OF.get(key))}
+    return {chosen_roles.get(key) or _ROLE_OF.get(key, "") for key in keys} - {""}
 
 
 def assign(header: Sequence[str], options: SourceOptions, name: str) -> Columns:
@@ -142,7 +142,8 @@ def assign(header: Sequence[str], options: SourceOptions, name: str) -> Columns:
     wanted = {column: position(column, header, name) for column in options.wanted_columns}
     required = [column for column in wanted if column not in options.optional_columns]
     absent = [(column, "output.keep_columns") for column in required if wanted[column] is None]
-    roles, templates = {}, {}
+    roles: dict[str, int] = {}
+    templates: dict[str, list[str | Field]] = {}
     for role, column in chosen.items():
         if not column or role == "rows":
             continue

@@ -132,7 +132,7 @@ class Guesses:
             raise self._error(problem, [self._sample.choice(label=label)], "label")
         if not roles.is_open("label") or "label_id" in roles.taken:
             return
-        unused = {}
+        unused: dict[str, list[str]] = {}
         for column in roles.unused:
             if column not in roles.kept and not standard_role(column):
                 unused |= self._sample.nested_cells(column)

@@ -96,9 +96,7 @@ class PathResolver:
                 return entry
             root = self.root or self._home
             path = _join(root, path) if path[0] == "." or root == "/" else f"{root}/{path}"
-        return (
-            self._finder.find(path) or self._with_extension(path) or self._finder.find_padded(path)
-        )
+        return self._find_file(path) or self._finder.find_padded(path)
 
     def absolute(self, path: str) -> str:
         return path if path.startswith(_ABSOLUTE) else _join(self.root or self._home, path)
@@ -140,17 +138,18 @@ class PathResolver:
     def _choose_root(self, paths: Sequence[str]) -> None:
         most = 0
         for root in self.roots:
-            tried = (_join(root, path) for path in paths if most < len(paths))
-            found = sum(
-                bool(self._finder.find(path) or self._with_extension(path)) for path in tried
-            )
+            if most == len(paths):
+                break
+            found = sum(bool(self._find_file(_join(root, path))) for path in paths)
             if found > most:
                 self.root, most = root, found
 
-    def _with_extension(self, path: str) -> Entry | None:
-        """The file for a path that was written without its extension."""
-        suffixes = () if AUDIO_NAME.search(path) else (".wav", ".mp3", ".flac")
-        return next(filter(None, (self._finder.find(path + suffix) for suffix in suffixes)), None)
+    def _find_file(self, path: str) -> Entry | None:
+        """The file at an absolute path, which may have been written without its extension."""
+        if (entry := self._finder.find(path)) or AUDIO_NAME.search(path):
+            return entry
+        completed = (self._finder.find(path + suffix) for suffix in (".wav", ".mp3", ".flac"))
+        return next(filter(None, completed), None)
 
 
 def _join(root: str, path: str) -> str:

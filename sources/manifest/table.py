@@ -22,7 +22,6 @@ AUDIO_NAME = re.compile(
     r"|amr|wv[12]?|np[yz])[\"' ]{0,8}$",
     re.IGNORECASE,
 )
-SPLIT_WORDS = "training|train|dev|validation|valid|val|testing|test|evaluation|eval"
 
 
 class Number(str):

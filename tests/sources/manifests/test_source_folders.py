@@ -13,7 +13,7 @@ def test_of_two_corpora_in_a_folder_either_can_be_chosen_or_named(here):
     make(here / "c", {"k/wav.scp": "u a.wav", "v/etc/PROMPTS": "x GO", "v/wav/x.wav": ""})
     with pytest.raises(SoundshardError, match="source of its own, or choose with --source-kind"):
         gather("c")
-    assert fields(gather("c", source_kind="kaldi"), "id") == [("u",)]
+    assert fields(gather("c", source_kind="kaldi", ignore=["v/*"]), "id") == [("u",)]
     assert fields(gather("c/k", "c/v"), "id") == [("u",), ("v/x",)]
 
 
@@ -56,7 +56,8 @@ def test_transcripts_that_would_be_dropped_stop_the_run_with_flags_that_pair_the
     }
     make(here / "c/sound", files)
     assert fields(as_advised("c"), "text", "labels") == [(WARM, ()), (RAIN, ())]
-    assert fields(gather("c", source_kind="class-folders"), "labels") == [(("ann",),), (("bo",),)]
+    gathered = gather("c", ignore=["*.lab", "*.txt"])
+    assert fields(gathered, "labels") == [(("ann",),), (("bo",),)]
 
 
 def test_a_table_about_a_folder_s_clips_stops_the_run_and_is_named(here):
@@ -78,9 +79,9 @@ def test_a_list_of_texts_beside_the_clips_is_given_a_description_that_reads_it(h
     assert fields(gather("c", source_kind="c.yaml"), "id", "text") == [("a1", WARM), ("b1", RAIN)]
 
 
-def test_a_table_that_only_repeats_the_class_folders_does_not_stop_the_run(here):
+def test_a_table_that_only_repeats_the_class_folders_can_be_ignored(here):
     make(
         here / "c",
         {"x/1.wav": "", "y/2.wav": "", "info.csv": "file,tempo,label\n1.wav,90,x\n2.wav,80,y\n"},
     )
-    assert fields(gather("c"), "labels") == [(("x",),), (("y",),)]
+    assert fields(gather("c", ignore=["info.csv"]), "labels") == [(("x",),), (("y",),)]

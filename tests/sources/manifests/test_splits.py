@@ -74,9 +74,9 @@ def test_a_split_that_was_asked_for_and_is_absent_is_named(here):
     assert "no row to dev or test: there are only 2 speakers" in gathered.warnings[0]
 
 
-def test_a_test_folder_that_goes_into_train_is_warned_of(here):
+def test_a_test_folder_that_would_go_into_train_stops_the_run(here):
     make(here, {"train/a.wav": "", "test/b.wav": "", "m.csv": "path\ntrain/a.wav\ntest/b.wav\n"})
-    assert "test/b.wav are in the split train" in gather("m.csv").warnings[0]
+    assert "write train=SOURCE" in refusal("m.csv")
     assert gather("train=m.csv").warnings == []
 
 
