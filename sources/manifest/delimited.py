@@ -248,7 +248,7 @@ def _records(table: Table, names: Cells, rows: Iterator[tuple[int, list[str]]]) 
     short_rows = first_short_line = 0
     for line, cells in itertools.chain(first_rows, rows):
         first = cells[0].strip()
-        may_be_filler = not first or first[0] == "#" or first == names[0]
+        may_be_filler = not first or first[0] in "#`" or first == names[0]
         if may_be_filler and _is_filler(cells, names):
             continue
         if len(cells) == width:
@@ -265,8 +265,8 @@ def _records(table: Table, names: Cells, rows: Iterator[tuple[int, list[str]]]) 
 
 
 def _is_filler(cells: list[str], names: Cells) -> bool:
-    """A blank row, a comment, or the header again where files were joined."""
+    """A blank row, a comment, a code fence, or the header again where files were joined."""
     cells = [cell.strip() for cell in cells]
-    if cells[0].startswith("#") and not names_audio(cells):
+    if cells[0].startswith(("#", "```")) and not names_audio(cells):
         return len(cells) < len(names) or not any(cells[1:])
     return not any(cells) or tuple(cells[: len(names)]) == names

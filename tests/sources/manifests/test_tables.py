@@ -25,6 +25,7 @@ FORMS = {
     "title that names a file": "Cut from tape.wav\n" + PLAIN,
     "blank rows": PLAIN.replace("\n", "\n\n,,\n  \n"),
     "comments": PLAIN.replace("\n", "\n# checked\n"),
+    "code fence": f"```csv\n{PLAIN}```\n",
     "commented header": "# " + PLAIN,
     "trailing separators": PLAIN.replace("\n", ",,\n"),
     "trailing separators below the header": PLAIN.replace("\n", ",\n").replace(",\n", "\n", 1),
