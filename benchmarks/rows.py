@@ -31,7 +31,8 @@ from soundshard.pipeline.preparing.recipes import Recipes
 from soundshard.pipeline.request import Request
 assert gather.__file__.startswith(sys.argv[1])
 request, started = Request(sys.argv[2], "unused"), time.process_time()
-print(gather.Gathered(request, Recipes(request), {}, Console(True)).count)
+excluder = [gather.Excluder(request, [])] if hasattr(gather, "Excluder") else []  # in later commits
+print(gather.Gathered(request, Recipes(request), {}, *excluder, Console(True)).count)
 print(time.process_time() - started)
 """
 
