@@ -5,6 +5,8 @@ from typing import IO
 
 
 class HashingReader:
+    """Wraps a file, and hashes whatever is read through it."""
+
     def __init__(self, file: IO[bytes]) -> None:
         self.size = 0
         self._file = file

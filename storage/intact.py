@@ -1,26 +1,32 @@
-"""Whether a published file is still what was written, and making sure that it stays so."""
+"""Check that a published file is still what was written, and flush a new one to its disk."""
 
 import os
 from typing import Protocol
 
 from soundshard import storage
 from soundshard.storage.hashing import HashingReader
+from soundshard.storage.local import without_inode
 
 
 class Expected(Protocol):
+    """What was noted of a file when it was written."""
+
     bytes: int
     sha256: str
     stamp: str | None
 
 
 def stamp_of(entry: storage.Entry) -> str:
-    """A program can set a local file's modification time back, but not the time of its inode."""
-    is_local = storage.is_local(entry.path)
-    return f"{entry.stamp}-{os.stat(entry.path).st_ctime_ns}" if is_local else entry.stamp
+    """The stamp that dataset.json stores. It has no inode, which can differ from host to host."""
+    return without_inode(entry.stamp) if storage.is_local(entry.path) else entry.stamp
 
 
 def stamp_if_intact(path: str, expected: Expected, trusts_disk: bool = False) -> str | None:
-    """A store vouches for a stamp. A disk can rot under one, so its files are hashed."""
+    """The file's stamp if it has the expected bytes, or else None.
+
+    On an object store, an unchanged stamp proves that. A disk can damage a file without changing
+    its stamp, so local files are hashed unless `trusts_disk` is set.
+    """
     entry = storage.stat(path)
     if entry is None or entry.size != expected.bytes:
         return None
@@ -36,7 +42,7 @@ def sha256_of(path: str) -> str:
 
 
 def force_to_disk(path: str) -> None:
-    """A file, or a folder's list of names. A store has done this when it answers."""
+    """Flush a file, or a folder's list of names. An object store does so before it answers."""
     if storage.is_local(path):
         descriptor = os.open(path, os.O_RDONLY)
         try:

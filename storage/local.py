@@ -10,15 +10,19 @@ import sys
 from collections.abc import Iterator, Sequence
 from typing import BinaryIO
 
+from soundshard.core.errors import quoted
 from soundshard.storage.ahead import map_ahead
 from soundshard.storage.base import Entry, Listing, StorageError
 
 _ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG)
+_DEEPEST_FOLDERS = 200  # code that follows a walk recurses into each folder
 _OPEN_AT_ONCE = 64
 _WRITTEN_AT_ONCE = 2**20  # for records of 32 kB, a third cheaper than 64 KiB
 
 
 class LocalStore:
+    """The `Store` for local disks and for mounted ones, such as NFS."""
+
     def read(self, path: str, offset: int = 0, length: int | None = None) -> bytes:
         try:
             with open(path, "rb", buffering=0) as file:
@@ -79,6 +83,11 @@ class LocalStore:
         real = os.path.realpath(folder)
         if real in ancestors:  # a link back up the tree
             return
+        if len(ancestors) > _DEEPEST_FOLDERS:
+            raise StorageError(
+                f"Cannot list {quoted(folder)}: it has folders more than {_DEEPEST_FOLDERS} deep. "
+                "Move their files higher up."
+            )
         for path, is_folder in _scan(folder, hidden):
             if is_folder:
                 yield from self._walk(path, hidden, ancestors | {real})
@@ -92,6 +101,8 @@ class LocalStore:
                 os.unlink(path)
 
     def delete_tree(self, folder: str) -> None:
+        if os.path.islink(folder):  # we make no links, so neither it nor its target is ours
+            return
         files = [os.path.join(at, name) for at, _, names in os.walk(folder) for name in names]
         # Freeing gigabytes of cached pages takes a while, and cores can share that.
         for _ in map_ahead(lambda path: self.delete([path]), files, ahead=4):
@@ -121,26 +132,41 @@ class LocalStore:
 
     def swap(self, path: str, data: bytes, expected: str | None) -> str | None:
         with _partial(path) as partial, _locked(path) as current:
-            if (current and _stamp(current)) != expected:
+            # Each swap gives the file a later modification time, so that part of the stamp is
+            # enough. The change time would also move when a backup links to the file.
+            if _size_and_mtime(current and _stamp(current)) != _size_and_mtime(expected):
                 return None
             with open(partial, "wb") as file:
                 file.write(data)
             if current and os.stat(partial).st_mtime_ns <= current.st_mtime_ns:
-                os.utime(partial, ns=(current.st_mtime_ns + 1,) * 2)  # or the stamp could recur
-            stamp = _stamp(os.stat(partial))
-            if current is None:
-                try:
-                    os.link(partial, path)
-                    return stamp
-                except OSError:  # a rival's file, or a disk without hard links
-                    if os.path.exists(path):
-                        return None
-            os.replace(partial, path)
-            return stamp
+                os.utime(partial, ns=(current.st_mtime_ns + 1,) * 2)
+            written = _stamp(os.stat(partial))
+            if current is not None:
+                os.replace(partial, path)
+            elif not _rename_if_free(partial, path):
+                return None
+            # Renaming has moved the change time. But another writer may have followed us already.
+            entry = self.stat(path)
+            if entry and _size_and_mtime(entry.stamp) == _size_and_mtime(written):
+                return entry.stamp
+            return written
+
+
+def _rename_if_free(source: str, target: str) -> bool:
+    """False if the target exists. Unlike a rename, making a link fails in that case."""
+    try:
+        os.link(source, target)
+    except OSError:
+        if os.path.exists(target):
+            return False
+        os.replace(source, target)  # the disk has no hard links
+    else:
+        os.unlink(source)
+    return True
 
 
 def will_read(path: str) -> None:
-    """Have the system start on a file that is not in its cache."""
+    """Ask the system to start reading a file into its cache."""
     with contextlib.suppress(OSError):  # the read itself will report it
         descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
         _advise(descriptor, 0, 0)
@@ -148,7 +174,10 @@ def will_read(path: str) -> None:
 
 
 def read_ranges(ranges: Sequence[tuple[str, int, int]]) -> Iterator[bytes]:
-    """Paths, offsets and lengths, each asked for ahead. A file that is gone gives no bytes."""
+    """Read ranges, each a path, an offset and a length. A file that is gone gives no bytes.
+
+    The system is told of several at a time, so that it can read them ahead.
+    """
     for first in range(0, len(ranges), _OPEN_AT_ONCE):
         some, opened = ranges[first : first + _OPEN_AT_ONCE], dict[str, int]()
         try:
@@ -179,12 +208,25 @@ def _advise(descriptor: int, offset: int, length: int) -> None:
 
 
 def _stamp(status: os.stat_result) -> str:
-    return f"{status.st_size}-{status.st_mtime_ns}"
+    """Size and modification time are not enough, because two files can have both in common.
+
+    The change time shows a file that was rewritten and given its old modification time. The inode
+    shows one that came with a renamed folder, which leaves the change times of its files alone.
+    """
+    return f"{status.st_size}-{status.st_mtime_ns}-{status.st_ctime_ns}-{status.st_ino}"
+
+
+def without_inode(stamp: str) -> str:
+    return stamp.rsplit("-", 1)[0]
+
+
+def _size_and_mtime(stamp: str | None) -> str | None:
+    return stamp and stamp.rsplit("-", 2)[0]
 
 
 @contextlib.contextmanager
 def _partial(path: str) -> Iterator[str]:
-    """A free name beside `path`. What is left under it is removed."""
+    """A temporary name beside `path`. A file that still has it after the block is removed."""
     folder = os.path.dirname(path)
     partial = os.path.join(folder, f".{os.urandom(8).hex()}.partial")
     try:
@@ -198,7 +240,7 @@ def _partial(path: str) -> Iterator[str]:
 
 @contextlib.contextmanager
 def _locked(path: str) -> Iterator[os.stat_result | None]:
-    """The status of a file, if there is one, which no other `swap` replaces within the block."""
+    """Lock a file against other calls of `swap`, and give its status, or None if it is missing."""
     with contextlib.ExitStack() as stack:
         status = None
         with contextlib.suppress(FileNotFoundError):
@@ -225,7 +267,7 @@ def _scan(folder: str, hidden: bool) -> list[tuple[str, bool]]:
 
 
 def _read_failure(path: str, error: OSError) -> Exception:
-    """One file's own faults stay OSErrors; a failing disk or mount does not."""
+    """A fault of one file stays an OSError. A failing disk or mount becomes a StorageError."""
     if error.errno in _ABSENT:
         return FileNotFoundError(errno.ENOENT, "No such file", path)
     if isinstance(error, PermissionError | IsADirectoryError):

@@ -22,10 +22,12 @@ from soundshard.storage.archives import gzips, listing, names, tars, unpack, zip
 from soundshard.storage.archives.listing import Listing, Member
 from soundshard.storage.archives.ranges import Files, Ranges, joined, reading_ahead
 from soundshard.storage.base import DamagedError, Entry
-from soundshard.storage.context import LISTINGS, UNPACKED
+from soundshard.storage.context import LISTINGS, NAME_ENCODING, UNPACKED
+from soundshard.storage.hashing import HashingReader
 from soundshard.storage.paths import is_local, join
 
-_FORMAT = 1  # of a saved listing
+_MAGIC = b"soundshard listing\n"  # a saved listing starts with this
+_FORMAT = 2  # of a saved listing
 _SIGNATURES = {
     b"PK\3\4": "zip",
     b"PK\5\6": "zip",
@@ -44,9 +46,10 @@ _LENGTH_BYTES = _HASH_BYTES = 8
 
 
 class _Index(msgspec.Struct, array_like=True):
-    """The first part of a saved listing, which is all that a worker loads.
+    """The part of a saved listing that a worker loads.
 
-    After it come the names, the kept texts, the windows of the seek points, and a hash.
+    Before it come `_MAGIC` and its length. After it come the names, the kept texts, the windows of
+    the seek points, and a hash of the whole file.
     """
 
     kind: str
@@ -74,40 +77,44 @@ class Archive:
         self._size = sum(piece.size for piece in self.pieces)
         allowed = max(listing.ALWAYS_ALLOWED_BYTES, listing.GREATEST_GROWTH * self._size)
         self.most_bytes: int = parent.most_bytes if parent else allowed
-        self.key = xxhash.xxh3_128_hexdigest(ascii((_FORMAT, [*map(tuple, self.pieces)])).encode())
+        # Datasets store stamps that are made from this key, so its formula must not change.
+        self.key = _digest(1, [tuple(piece) for piece in self.pieces])
+        self._name_encoding = files.storage.settings.get(NAME_ENCODING) or None
         self._kind = ""
         self._unpacking = threading.RLock()
         self._listing = Listing(self.most_bytes)
 
-        self.listing_name = self.key
+        self.listing_name = _digest(_FORMAT, self.key, self._name_encoding)
         path = join(files.storage.folder(LISTINGS), self.listing_name)
         saved = files.stat(path)
         if not saved or (verify and not _is_sound(files, saved)):
             with self.explained():
                 data = self._list()
+                self._check_repeated_names(data)
                 with files.storage.store(path).create(path) as file:
                     file.write(data)
             saved = files.stat(path)
-        self._listing = Listing(self.most_bytes)
+        self._listing = Listing(self.most_bytes)  # frees the one that was filled
         assert saved
         self._load(joined(files, [saved]))
 
     @property
     def note(self) -> str | None:
+        """Something to tell the user, if the archive needs room in the work folder."""
         if not self._index.is_unpacked:
             return None
         name = posixpath.basename(self.path)
         return f"{name} cannot be read in place ({self._kind}), so the work folder gets a copy."
 
     def members(self) -> Iterator[tuple[str, int, int]]:
-        """The name, offset and size of each, in no order."""
+        """The name, offset and size of each member, in no particular order."""
         text = isal_zlib.decompress(self._names.read(0, self._names.size))
         all_names = text.decode(errors="surrogateescape").split("\0")[:-1]
         for name, (_, offset, size, *_) in zip(all_names, self._members, strict=True):
             yield name, int(offset), int(size)
 
     def stamp(self, size: int) -> str:
-        """Not the member's own time, which some writers set alike for any content."""
+        """Changes whenever the archive does. Some writers give every member the same time."""
         return f"{size}-{self.key[:16]}"
 
     def offset(self, path: str) -> int:
@@ -148,16 +155,17 @@ class Archive:
         return cast(BinaryIO, file)
 
     def unpack(self) -> None:
-        """Make what the workers will read, if a saved listing has spared that so far."""
+        """Make the copy in the work folder, if the archive needs one and has none yet."""
         _ = self._data
 
     @contextlib.contextmanager
     def explained(self) -> Iterator[None]:
+        """Turn the errors of `listing` into messages that name this archive and a remedy."""
         path = printable(self.path)
         try:
             yield
         except listing.CutShortError:
-            raise SoundshardError(f"{path} is cut short: {self._how_far()}") from None
+            raise SoundshardError(f"{path} is cut short: {self._where_it_ends()}") from None
         except zips.MissingDiskError:
             missing = next(itertools.islice(names.earlier_disks(path), len(self._disks), None), "")
             raise SoundshardError(
@@ -168,12 +176,19 @@ class Archive:
             raise SoundshardError(f"{path} is damaged: {error}. Download it again.") from None
         except listing.UnsupportedError as error:
             raise SoundshardError(f"{path} {error}. {self._remedy()}") from None
+        except listing.NameEncodingError as error:
+            raise SoundshardError(f"{path} {error}.") from None
+        except listing.RepeatedNameError as error:
+            raise SoundshardError(
+                f"{path} holds two different files named {quoted(str(error))}. {self._remedy()} "
+                "Unpacking keeps only one of the two, so check that it is the one you want."
+            ) from None
         except listing.LimitError as error:
             raise SoundshardError(f"{path} {error}. If you trust it: {self._remedy()}") from None
         except PermissionError:
             raise SoundshardError(f"Cannot read {path}: Permission denied.") from None
 
-    def _how_far(self) -> str:
+    def _where_it_ends(self) -> str:
         members, latest = len(self._listing.members), self._listing.latest
         if members:
             place = f"in or after member {members:,}, {quoted(latest)}"
@@ -204,7 +219,7 @@ class Archive:
         scan, is_unpacked = None, kind in ("bzip2", "xz", "7z")
         if kind == "zip":
             starts = [0, *itertools.accumulate(disk.size for disk in self._disks)]
-            zips.list_zip(self._packed, starts, self._listing)
+            zips.list_zip(self._packed, starts, self._listing, self._name_encoding)
         elif kind == "tar":
             with self._one_pass() as packed:
                 tars.list_tar(packed.open(), self._listing, read_all=False)
@@ -218,9 +233,25 @@ class Archive:
         self._listing.follow_links()
         return _saved_form(self._listing, kind, is_unpacked, scan)
 
+    def _check_repeated_names(self, saved: bytes) -> None:
+        """Two members may have one name only if they have the same bytes."""
+        if not self._listing.repeats:
+            return
+        self._load(Ranges.of_bytes(saved))
+        for name, first, second in self._listing.repeats:
+            if first.size != second.size or self._content_hash(first) != self._content_hash(second):
+                raise listing.RepeatedNameError(name)
+
+    def _content_hash(self, member: Member) -> object:
+        if self._kind == "zip":
+            return member.crc
+        return HashingReader(self._stored(member).open()).finish()
+
     def _one_pass(self) -> contextlib.AbstractContextManager[Ranges]:
-        is_near = is_local(self.path) or self._parent
-        return contextlib.nullcontext(self._packed) if is_near else reading_ahead(self._packed)
+        """The archive's bytes, for reading from start to end."""
+        if is_local(self.path) or self._parent:
+            return contextlib.nullcontext(self._packed)
+        return reading_ahead(self._packed)
 
     def _scan(self) -> gzips.Scan | None:
         """None for a sound file that rapidgzip refuses, such as one with zeros after its end."""
@@ -229,19 +260,20 @@ class Archive:
                 tars.list_tar(stream, self._listing, read_all=True)
             return scan
         except (ValueError, RuntimeError, DamagedError, listing.CorruptError):
-            # Its errors do not tell a cut from damage, and ISA-L's do.
+            # ISA-L's errors tell a cut file from a damaged one, which rapidgzip's do not.
             unpack.unpack("gzip", self._packed, lambda _: None, self.most_bytes)
             self._listing = Listing(self.most_bytes)
             return None
 
     def _load(self, saved: Ranges) -> None:
-        length = int.from_bytes(saved.read(0, _LENGTH_BYTES))
-        packed_index = saved.read(_LENGTH_BYTES, length)
+        length = int.from_bytes(saved.read(len(_MAGIC), _LENGTH_BYTES))
+        start = len(_MAGIC) + _LENGTH_BYTES
+        packed_index = saved.read(start, length)
         self._index = msgspec.msgpack.decode(isal_zlib.decompress(packed_index), type=_Index)
         self._kind = self._index.kind
         self._hashes = np.frombuffer(self._index.hashes, "<u8").reshape(2, -1)
         self._members = np.frombuffer(self._index.members, "<i8").reshape(-1, len(Member._fields))
-        starts = itertools.accumulate(self._index.sizes, initial=_LENGTH_BYTES + length)
+        starts = itertools.accumulate(self._index.sizes, initial=start + length)
         self._names, self._texts, self._windows = map(saved.part, starts, self._index.sizes)
 
     def _find(self, path: str) -> Member | None:
@@ -268,7 +300,7 @@ class Archive:
 
     @functools.cached_property
     def _data(self) -> Ranges:
-        """What the members' offsets count in."""
+        """The bytes that the members' offsets point into."""
         if self._index.points:
             return gzips.inflated(
                 self._files.cache, self.key, self._packed, self._index.points, self._windows
@@ -329,6 +361,10 @@ def _kind_of(data: Ranges, path: str) -> str:
     )
 
 
+def _digest(*parts: object) -> str:
+    return xxhash.xxh3_128_hexdigest(ascii(parts).encode())
+
+
 def _hash(name: str) -> tuple[int, int]:
     return divmod(xxhash.xxh3_128_intdigest(name.encode(errors="surrogateescape")), 2**64)
 
@@ -343,14 +379,15 @@ def _saved_form(found: Listing, kind: str, is_unpacked: bool, scan: gzips.Scan |
     index = _Index(kind, is_unpacked, hashes, members, scan.points if scan else None, sizes)
     first = isal_zlib.compress(msgspec.msgpack.encode(index))
     saved = b"".join(
-        [len(first).to_bytes(_LENGTH_BYTES), first, packed_names, found.texts, windows]
+        [_MAGIC, len(first).to_bytes(_LENGTH_BYTES), first, packed_names, found.texts, windows]
     )
     return saved + xxhash.xxh3_64_digest(saved)
 
 
 def is_saved_listing(files: Files, entry: Entry) -> bool:
     """Whether soundshard wrote this file, judged by its contents."""
-    return _is_sound(files, entry)
+    # A listing of the first format has no _MAGIC, and is known by its hash alone.
+    return files.read(entry.path, 0, len(_MAGIC)) == _MAGIC or _is_sound(files, entry)
 
 
 def _is_sound(files: Files, saved: Entry) -> bool:

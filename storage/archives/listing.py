@@ -1,15 +1,20 @@
-"""What an archive holds, as each format reports it, and the ways in which it can be unfit."""
+"""The members of an archive as its format reports them, and the reasons for refusing one."""
 
 import bisect
 import posixpath
 import re
 from typing import NamedTuple
 
+from soundshard.core.errors import quoted
+
 MOST_MEMBERS = 20_000_000  # English MLS has about half as many
-DEEPEST_NESTING = 3
+DEEPEST_NESTING = 3  # of archives within archives
+DEEPEST_FOLDERS = 100
+LONGEST_NAME = 4096  # in characters, with its folders
 GREATEST_GROWTH = 200
 ALWAYS_ALLOWED_BYTES = 2**30
 
+# How a member is read. KEPT is a text that the saved listing holds a copy of.
 STORED, DEFLATED, KEPT, BROKEN_LINK = range(4)
 
 _LINKS_IN_A_ROW = 40
@@ -35,7 +40,17 @@ class LimitError(Exception):
     """Its argument completes "The archive…"."""
 
 
+class NameEncodingError(Exception):
+    """Its argument completes "The archive…", and gives the remedy."""
+
+
+class RepeatedNameError(Exception):
+    """Two different members have one name, which is its argument."""
+
+
 class Member(NamedTuple):
+    """Where one file lies in its archive."""
+
     method: int
     offset: int  # in a tar, of the data; in a zip, of the header; if kept, in the kept texts
     size: int
@@ -44,12 +59,16 @@ class Member(NamedTuple):
 
 
 class Listing:
-    """Names are only ever keys. No file is made under one, so none can lead anywhere."""
+    """Collects an archive's members, and stops at the first one that is past a limit.
+
+    Names are only keys of a dict. No file is created under one, so `../` can do no harm.
+    """
 
     def __init__(self, most_bytes: int) -> None:
         self.members: dict[str, Member] = {}
         self.texts = bytearray()
         self.latest = ""
+        self.repeats: list[tuple[str, Member, Member]] = []  # two members with one name
         self._links: dict[str, str] = {}
         self._most_bytes = most_bytes
         self._bytes = 0
@@ -68,10 +87,11 @@ class Listing:
         self._bytes += member.size
         self.check_size(self._bytes)
         if name := _clean(name):
-            self.members[name], self.latest = member, name
+            self._put(name, member)
+            self.latest = name
 
     def wants_text(self, name: str, size: int) -> bool:
-        """Layouts read transcripts in an order of their own, which would cost another pass."""
+        """Whether to keep a copy. Transcripts are read in any order, which is slow in a tar.gz."""
         fits = size <= _LARGEST_KEPT and len(self.texts) + size <= _MOST_KEPT
         return fits and _TEXT.search("/" + name) is not None
 
@@ -81,31 +101,49 @@ class Listing:
 
     def hard_link(self, name: str, target: str) -> None:
         if name := _clean(name):
-            self.members[name] = self.members.get(_clean(target), Member(BROKEN_LINK, 0, 0))
+            self._put(name, self.members.get(_clean(target), Member(BROKEN_LINK, 0, 0)))
 
     def symbolic_link(self, name: str, target: str) -> None:
+        check_name(target)
         if name := _clean(name):
-            self._links[name] = posixpath.normpath(posixpath.join(posixpath.dirname(name), target))
+            target = posixpath.normpath(posixpath.join(posixpath.dirname(name), target))
+            if self._links.setdefault(name, target) != target and not is_hidden(name):
+                raise RepeatedNameError(name)
 
     def follow_links(self) -> None:
         """As on a disk, except that a link to anything outside the archive is a broken one."""
         targets = {name: self._resolve(target) for name, target in self._links.items()}
-        self.members |= {n: self.members[to] for n, to in targets.items() if to in self.members}
+        for name, target in targets.items():
+            if name in self.members and not is_hidden(name):
+                raise RepeatedNameError(name)
+            if target in self.members:
+                self.members[name] = self.members[target]
         files = sorted(self.members) if targets else []
         most = min(MOST_MEMBERS, _LINKED_COPIES * (len(files) + len(targets)))
         for name, target in targets.items():
-            if target in self.members or target == "." or name.startswith(target + "/"):
+            leads_to_ancestor = target == "." or name.startswith(target + "/")
+            if target in self.members or leads_to_ancestor:
                 continue
             below = names_below(files, target)
-            self.members |= {name + file[len(target) :]: self.members[file] for file in below}
+            for file in below:
+                self._put(_clean(name + file.removeprefix(target)), self.members[file])
             if not below:
                 self.members[name] = Member(BROKEN_LINK, 0, 0)
             if len(self.members) > most:
                 raise LimitError(f"has links that repeat its files over {_LINKED_COPIES} times")
 
+    def _put(self, name: str, member: Member) -> None:
+        earlier = self.members.get(name, member)
+        if earlier != member and not is_hidden(name):
+            self.repeats.append((name, earlier, member))
+        self.members[name] = member
+
     def _resolve(self, path: str) -> str:
+        """Replace each link on the path by its target."""
         for _ in range(_LINKS_IN_A_ROW):
             parts = path.split("/")
+            if len(parts) > 2 * DEEPEST_FOLDERS:  # a loop of links
+                break
             starts = ("/".join(parts[: n + 1]) for n in range(len(parts)))
             link = next((start for start in starts if start in self._links), None)
             if link is None:
@@ -135,6 +173,15 @@ def too_large(most_bytes: int) -> LimitError:
     )
 
 
+def check_name(name: str) -> None:
+    if len(name) > LONGEST_NAME:
+        raise LimitError(f"has a name of over {LONGEST_NAME:,} characters, {quoted(name)}")
+    if name.count("/") > DEEPEST_FOLDERS:
+        raise LimitError(f"has a member more than {DEEPEST_FOLDERS} folders deep, {quoted(name)}")
+
+
 def _clean(name: str) -> str:
+    """The name as a relative path without `.` or `..`."""
+    check_name(name)
     parts = name.partition("\0")[0].split("/")
     return "/".join(part for part in parts if part not in ("", ".", ".."))

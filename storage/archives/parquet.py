@@ -1,4 +1,7 @@
-"""A Parquet column of embedded audio as a folder: `train.parquet/audio/17` is its row 17."""
+"""A Parquet column of embedded audio as a folder: `train.parquet/audio/17` is its row 17.
+
+The column is either binary, or a struct whose field `bytes` is.
+"""
 
 import bisect
 import contextlib
@@ -27,12 +30,12 @@ class ParquetColumns:
         self.path, self._entry = entry.path, entry
         with self._opened(None) as file:
             self._metadata = metadata = file.metadata
-        paths = (metadata.schema.column(n).path for n in range(metadata.num_columns))
-        self._columns = {
-            path.removesuffix(_BYTES): number
-            for number, path in enumerate(paths)
-            if path.endswith(_BYTES)
-        }
+        self._columns: dict[str, int] = {}  # the number of each column's leaf
+        for number in range(metadata.num_columns):
+            leaf = metadata.schema.column(number)
+            is_binary = leaf.physical_type == "BYTE_ARRAY" and leaf.logical_type.type == "NONE"
+            if leaf.path.endswith(_BYTES) or (is_binary and leaf.path == leaf.name):
+                self._columns[leaf.path.removesuffix(_BYTES)] = number
         groups = map(metadata.row_group, range(metadata.num_row_groups))
         self._bounds = [0, *itertools.accumulate(group.num_rows for group in groups)]
 
@@ -76,8 +79,9 @@ class ParquetColumns:
         return max(1, int(chunk.total_uncompressed_size // chunk.num_values))
 
     def _load(self, column: str, group: int) -> Any:
+        leaf = self._metadata.schema.column(self._columns[column]).path
         with self._opened(self._metadata) as file:
-            table = file.read_row_group(group, [column + _BYTES], use_threads=False)
+            table = file.read_row_group(group, [leaf], use_threads=False)
         return table.flatten().column(0)
 
     @contextlib.contextmanager

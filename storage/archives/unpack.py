@@ -4,6 +4,7 @@ import bz2
 import contextlib
 import lzma
 import tarfile
+from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import IO, Any
 
@@ -14,12 +15,14 @@ from soundshard.core.errors import MissingExtraError, SoundshardError
 from soundshard.storage.archives.listing import (
     CorruptError,
     CutShortError,
+    RepeatedNameError,
     UnsupportedError,
     too_large,
 )
 from soundshard.storage.archives.ranges import Ranges
 
 _STEP_BYTES = 2**20
+_7Z_HEADER_BYTES = 32
 _OPENERS: dict[str, Callable[[IO[bytes]], Any]] = {
     "bzip2": bz2.open,
     "xz": lzma.open,
@@ -65,7 +68,8 @@ def _convert_7z(packed: Ranges, write: Write, most_bytes: int) -> None:
 
     # The directory comes last, and the first header says where.
     head = packed.read(12, 16)
-    if 32 + int.from_bytes(head[:8], "little") + int.from_bytes(head[8:], "little") > packed.size:
+    offset, size = int.from_bytes(head[:8], "little"), int.from_bytes(head[8:], "little")
+    if _7Z_HEADER_BYTES + offset + size > packed.size:
         raise CutShortError
     with _explained_7z(py7zr.exceptions), py7zr.SevenZipFile(packed.open()) as archive:
         if archive.needs_password():
@@ -75,6 +79,9 @@ def _convert_7z(packed: Ranges, write: Write, most_bytes: int) -> None:
         files = [(f.filename, f.uncompressed) for f in archive.list() if not f.is_directory]
         if sum(size for _, size in files) > most_bytes:
             raise too_large(most_bytes)
+        for name, count in Counter(name for name, _ in files).items():
+            if count > 1:
+                raise RepeatedNameError(name)
         writer: Any = _TarWriter(dict(files), write)
         archive.extractall(factory=writer)
         writer.finish()
@@ -95,7 +102,10 @@ def _explained_7z(errors: Any) -> Iterator[None]:
 
 
 class _TarWriter:
-    """To py7zr, both the maker of files and each file. It writes them one after another."""
+    """Takes what py7zr extracts, and writes it as a tar.
+
+    py7zr extracts one file after another, so this object serves as its factory and as each file.
+    """
 
     def __init__(self, sizes: dict[str, int], write: Write) -> None:
         self._sizes, self._write = sizes, write
