@@ -8,7 +8,9 @@ import msgspec
 import xxhash
 
 from soundshard import storage
+from soundshard.core.drops import DropError
 from soundshard.core.row import Row
+from soundshard.dataset.stored_audio import audio_file
 from soundshard.storage.ahead import map_ahead
 from soundshard.storage.local import will_read
 from soundshard.transforms.work import status
@@ -57,7 +59,7 @@ def read_batch(job: Job, batch: Batch) -> Iterator[Fetched]:
 def read_ahead(rows: Iterable[Row]) -> None:
     """Have the disk start on the small files."""
     for row in rows:
-        if _is_small(row) and storage.is_local(row.path):
+        if _is_small(row) and not row.stored and storage.is_local(row.path):
             will_read(row.path)
 
 
@@ -84,6 +86,12 @@ def _is_small(row: Row) -> bool:
 
 def _fetch(row: Row) -> Fetched:
     """The row gets the stamp and hash of what is really decoded, which may have been replaced."""
+    if row.stored:
+        # A compressed shard can only be read in order, so that is left to the decoder's thread.
+        if row.stored.compression == "none" and _is_small(row):
+            with contextlib.suppress(DropError):  # the decoder will meet it again
+                return Fetched(row, audio_file(row.stored))
+        return Fetched(row, None)
     with contextlib.suppress(OSError):  # the decoder will meet it again, and say what it is
         if _is_small(row):
             data, row.stamp = storage.read_stamped(row.path)
