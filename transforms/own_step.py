@@ -1,4 +1,7 @@
-"""See what a user's step does to the rows between `Decode` and `WriteDataset`."""
+"""Apply a user's step, and find out whether it treats each clip by itself.
+
+The checks walk Beam's graph back from the step's output to `Decode`.
+"""
 
 import shutil
 from collections.abc import Iterable, Iterator
@@ -7,23 +10,34 @@ from typing import Any
 from soundshard.transforms.support.quiet_beam import beam  # isort: skip
 
 from apache_beam.pvalue import PCollection
+from apache_beam.transforms.userstate import is_stateful_dofn
 
 from soundshard.core.clip import Clip
 from soundshard.transforms.decode import Decode
 from soundshard.transforms.support.stage import Stage
+from soundshard.transforms.support.step_state import may_keep_state
+
+
+def as_transform(step: Any) -> beam.PTransform:
+    return "YourStep" >> (beam.ParDo(step) if isinstance(step, beam.DoFn) else step)
+
+
+def allows_reuse(step: Any) -> bool:
+    """Whether a rerun may give the step only the rows that have changed."""
+    pipeline = beam.Pipeline()
+    try:
+        return not looks_across_rows(pipeline | beam.Impulse() | Decode() | as_transform(step))
+    finally:
+        shutil.rmtree(pipeline.local_tempdir)  # Beam removes it only after a run
 
 
 def looks_across_rows(clips: PCollection) -> bool:
-    """Then what it gives for one row depends on which others are decoded with it."""
-    return any(
-        (isinstance(step.transform, beam.GroupByKey) and not _is_within(step, beam.Reshuffle))
-        or any(_comes_from_decode(side.pvalue) for side in step.side_inputs)
-        for step in _steps_before(clips)
-    )
+    """Whether the clips of one row may depend on which other rows are decoded with it."""
+    return not all(map(_sees_one_clip_at_a_time, _steps_before(clips)))
 
 
 def group_by_row(clips: PCollection) -> PCollection:
-    """The clips of a row one after the other, which numbering them and resuming rely on."""
+    """Make the clips of a row follow each other. Numbering them and resuming rely on that."""
     if all(map(_passes_clips_on_at_once, _steps_before(clips))):
         return clips
     keyed = beam.Map(lambda clip: (clip.lineage.row.number, clip))
@@ -43,11 +57,33 @@ def _in_repeatable_order(_: int, clips: Iterable[Clip]) -> list[Clip]:
     return sorted(clips, key=content)
 
 
+def _sees_one_clip_at_a_time(step: Any) -> bool:
+    """Only the kinds of transform that are known to be safe pass."""
+    transform = step.transform
+    if _is_within(step, Stage | beam.Reshuffle) or isinstance(transform, beam.Flatten):
+        return True
+    if not isinstance(transform, beam.ParDo):
+        return False
+    if any(_comes_from_decode(side.pvalue) for side in step.side_inputs):
+        return False
+    dofn = transform.dofn
+    sees_bundles = any(
+        _overrides(dofn, method) for method in ("start_bundle", "finish_bundle", "process_batch")
+    )
+    arguments = [*transform.args, *transform.kwargs.values()]
+    return not (sees_bundles or is_stateful_dofn(dofn) or may_keep_state(dofn, arguments))
+
+
 def _passes_clips_on_at_once(step: Any) -> bool:
     if not isinstance(step.transform, beam.ParDo) or step.side_inputs:
         return False
-    holds_back = type(step.transform.dofn).finish_bundle is not beam.DoFn.finish_bundle
+    dofn = step.transform.dofn
+    holds_back = _overrides(dofn, "finish_bundle") or is_stateful_dofn(dofn)
     return _is_within(step, Stage) or not holds_back
+
+
+def _overrides(dofn: beam.DoFn, method: str) -> bool:
+    return getattr(type(dofn), method) is not getattr(beam.DoFn, method)
 
 
 def _steps_before(clips: PCollection) -> Iterator[Any]:
@@ -66,17 +102,6 @@ def _comes_from_decode(collection: PCollection) -> bool:
     return any(_is_within(one.producer, Decode) for one in inputs)
 
 
-def _is_within(step: Any, kind: type) -> bool:
+def _is_within(step: Any, kind: Any) -> bool:
+    """Whether the step, or a composite transform around it, is of this kind."""
     return step is not None and (isinstance(step.transform, kind) or _is_within(step.parent, kind))
-
-
-def allows_reuse(step: Any) -> bool:
-    pipeline = beam.Pipeline()
-    try:
-        return not looks_across_rows(pipeline | beam.Impulse() | Decode() | as_transform(step))
-    finally:
-        shutil.rmtree(pipeline.local_tempdir)  # Beam removes it only after a run
-
-
-def as_transform(step: Any) -> beam.PTransform:
-    return "YourStep" >> (beam.ParDo(step) if isinstance(step, beam.DoFn) else step)

@@ -49,15 +49,18 @@ class JobSetting:
     def stages(self, split: str) -> RecordMaker:
         if split not in self._by_split:
             plan = self.job.plan
-            if split not in plan.splits:
-                raise UsageError("A step made a Clip by hand. Derive it with dataclasses.replace.")
-            recipe, folder = self.job.recipe(split), plan.splits[split].vocabulary
+            recipe, folder = self.recipe(split), plan.splits[split].vocabulary
             key = recipe.model_dump_json(), folder  # most splits can share their stages
             if key not in self._stages:
                 _check_versions(plan.versions, recipe)
                 self._stages[key] = RecordMaker(recipe, plan.label_map, plan.vocabularies[folder])
             self._by_split[split] = self._stages[key]
         return self._by_split[split]
+
+    def recipe(self, split: str) -> Recipe:
+        if split not in self.job.plan.splits:
+            raise UsageError("A step made a Clip by hand. Derive it with dataclasses.replace.")
+        return self.job.recipe(split)
 
     def sample_rate(self, split: str) -> int:
         raise UsageError("A step gave samples without a sample_rate. Set it on the Clip.")
@@ -113,14 +116,14 @@ class RecipeSetting:
 
     def stages(self, split: str) -> RecordMaker:
         if split not in self._stages:
-            recipe = self._for(split)
+            recipe = self.recipe(split)
             known = (files for text, files in self._vocabularies if text == recipe.text)
             files = next(known, None) or _vocabulary(recipe)
             self._stages[split] = RecordMaker(recipe, self._label_map, files)
         return self._stages[split]
 
     def sample_rate(self, split: str) -> int:
-        rate = self._for(split).audio.sample_rate
+        rate = self.recipe(split).audio.sample_rate
         if rate == "native":
             raise UsageError("Give the Clip a sample_rate: this recipe has none of its own.")
         return rate
@@ -131,7 +134,7 @@ class RecipeSetting:
         return Fetched(row, None)
 
     def encode(self, clip: Clip) -> Iterable[bytes]:
-        stores_labels = LAYOUTS[self._for(clip.split).output.layout].stores_labels
+        stores_labels = LAYOUTS[self.recipe(clip.split).output.layout].stores_labels
         if clip.labels and stores_labels and not self._label_map:
             raise UsageError(
                 f"{quoted(clip.id)} has the label {quoted(clip.labels[0])}, but one row cannot "
@@ -139,7 +142,7 @@ class RecipeSetting:
             )
         return [data for _, data in self.stages(clip.split).encode(clip).records]
 
-    def _for(self, split: str) -> Recipe:
+    def recipe(self, split: str) -> Recipe:
         return for_split(self._recipe, split or DEFAULT_SPLIT)
 
 

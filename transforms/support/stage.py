@@ -15,6 +15,7 @@ import numpy as np
 from apache_beam.metrics import Metrics
 from apache_beam.pvalue import PCollection
 
+from soundshard.configs.recipe import Recipe
 from soundshard.core.clip import Clip
 from soundshard.core.drops import Drop, DropError, reject
 from soundshard.core.errors import SoundshardError, UsageError, quoted
@@ -86,11 +87,33 @@ class ClipFn(StageFn):
         """The clip with a sample rate and with float32 arrays, as the stages expect it."""
         rate = clip.sample_rate
         if clip.samples is not None:
-            if np.asarray(clip.samples).dtype.kind != "f" and not clip.lineage.row.path:
-                raise UsageError("A Clip's samples are floats, with full scale at ±1.")
+            dtype = np.asarray(clip.samples).dtype
+            if dtype.kind != "f":
+                raise UsageError(
+                    f"A Clip's samples are floats, with full scale at ±1, but {quoted(clip.id)} "
+                    f"has {dtype}. Convert them: for int16, divide by 32768."
+                )
             rate = rate or self.setting.sample_rate(clip.split)
+        if clip.features is not None:
+            _check_exact(clip, self.setting.recipe(clip.split))
         samples, features = _as_float32(clip.samples), _as_float32(clip.features)
         return dataclasses.replace(clip, samples=samples, sample_rate=rate, features=features)
+
+
+def _check_exact(clip: Clip, recipe: Recipe) -> None:
+    """Features are stored as floats. Stop if that would change an integer, such as a codec's."""
+    given = np.asarray(clip.features)
+    if given.dtype.kind not in "iu":
+        return
+    with np.errstate(over="ignore"):
+        stored = given.astype(recipe.output.features)
+    changed = given[stored.astype(np.longdouble) != given]
+    if changed.size:
+        raise UsageError(
+            f"A step put the integer {changed[0]} in the features of {quoted(clip.id)}, which "
+            f"{recipe.output.features} cannot hold exactly. Put integers in clip.arrays, which "
+            'keeps their type: clip.arrays["codes"] = codes.'
+        )
 
 
 def _as_float32(array: Any) -> Any:
