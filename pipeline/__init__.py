@@ -3,8 +3,7 @@
 Each is imported when it is first used, so reading a dataset never imports Beam.
 """
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from soundshard.core.clip import Clip
@@ -45,28 +44,26 @@ __all__ = [
     "verify",
 ]
 
-_HOMES = {
-    "core.errors": ("SoundshardError", "UsageError"),
-    "pipeline.building": ("build", "prepare"),
-    "dataset.diff": ("diff",),
-    "dataset.history": ("history",),
-    "dataset.tags": ("tag",),
-    "pipeline.rolling_back": ("rollback",),
-    "dataset.verify": ("verify",),
-    "pipeline.graph": ("WriteDataset",),
-    "pipeline.planning": ("plan",),
-    "dataset.reading": ("load", "mix", "read"),
-    "core.clip": ("Clip",),
-    "transforms.decode": ("Decode",),
-    "transforms.extract_features": ("ExtractFeatures",),
-    "transforms.pad_or_tile": ("PadOrTile",),
-    "transforms.read_corpus": ("ReadCorpus",),
-}
-
 if not TYPE_CHECKING:  # or a type checker would accept any name
+    import lazy_loader
 
-    def __getattr__(name: str) -> Any:
-        for module, names in _HOMES.items():
-            if name in names:
-                return getattr(importlib.import_module(f"soundshard.{module}"), name)
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    __getattr__, __dir__, _ = lazy_loader.attach(
+        "soundshard",
+        submod_attrs={
+            "core.errors": ["SoundshardError", "UsageError"],
+            "pipeline.building": ["build", "prepare"],
+            "dataset.diff": ["diff"],
+            "dataset.history": ["history"],
+            "dataset.tags": ["tag"],
+            "pipeline.rolling_back": ["rollback"],
+            "dataset.verify": ["verify"],
+            "pipeline.graph": ["WriteDataset"],
+            "pipeline.planning": ["plan"],
+            "dataset.reading": ["load", "mix", "read"],
+            "core.clip": ["Clip"],
+            "transforms.decode": ["Decode"],
+            "transforms.extract_features": ["ExtractFeatures"],
+            "transforms.pad_or_tile": ["PadOrTile"],
+            "transforms.read_corpus": ["ReadCorpus"],
+        },
+    )

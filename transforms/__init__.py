@@ -14,8 +14,7 @@
 Each name is imported when it is first used, so that importing this package does not import Beam.
 """
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from soundshard.core.clip import Clip
@@ -28,19 +27,18 @@ if TYPE_CHECKING:
 
 __all__ = ["Clip", "Decode", "Encode", "ExtractFeatures", "PadOrTile", "ParseRows", "Shuffle"]
 
-_HOMES = {
-    "Clip": "core.clip",
-    "Decode": "transforms.decode",
-    "Encode": "transforms.encode",
-    "ExtractFeatures": "transforms.extract_features",
-    "PadOrTile": "transforms.pad_or_tile",
-    "ParseRows": "transforms.parse_rows",
-    "Shuffle": "transforms.shuffle",
-}
-
 if not TYPE_CHECKING:  # or a type checker would accept any name
+    import lazy_loader
 
-    def __getattr__(name: str) -> Any:
-        if name not in __all__:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(importlib.import_module(f"soundshard.{_HOMES[name]}"), name)
+    __getattr__, __dir__, _ = lazy_loader.attach(
+        "soundshard",
+        submod_attrs={
+            "core.clip": ["Clip"],
+            "transforms.decode": ["Decode"],
+            "transforms.encode": ["Encode"],
+            "transforms.extract_features": ["ExtractFeatures"],
+            "transforms.pad_or_tile": ["PadOrTile"],
+            "transforms.parse_rows": ["ParseRows"],
+            "transforms.shuffle": ["Shuffle"],
+        },
+    )
