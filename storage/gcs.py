@@ -39,7 +39,7 @@ _SIGN_IN = (
     "Run `gcloud auth application-default login` or set GOOGLE_APPLICATION_CREDENTIALS; "
     "a public bucket can be read with --no_auth."
 )
-_ONCE: dict[str, Any] = {
+_NO_RETRY: dict[str, Any] = {
     "retry": None,
     "timeout": (retries.CONNECT_SECONDS, retries.SILENCE_SECONDS),
 }
@@ -51,14 +51,16 @@ _latest = threading.local()
 
 
 class GcsStore(ObjectStore):
+    """The `Store` for gs:// paths."""
+
     access_remedy = f"The account needs the role Storage Object User on the bucket. {_SIGN_IN}"
     keys_per_delete = 1
 
     def _connect(self) -> Any:
         emulator = os.environ.get("STORAGE_EMULATOR_HOST", "").rstrip("/")
-        endpoint = (
-            emulator if "://" in emulator else emulator and f"http://{emulator}"
-        ) or _SERVICE
+        if emulator and "://" not in emulator:
+            emulator = f"http://{emulator}"
+        endpoint = emulator or _SERVICE
         if emulator or self._flag("no_auth"):
             account, session = AnonymousCredentials(), requests.Session()
         else:
@@ -93,7 +95,9 @@ class GcsStore(ObjectStore):
         """The bytes as they are stored, and whether their encoding is gzip."""
         span = {"start": first, "end": last} if first or last is not None else {}
         blob = self._blob(address)
-        data = blob.download_as_bytes(raw_download=True, single_shot_download=True, **span, **_ONCE)
+        data = blob.download_as_bytes(
+            raw_download=True, single_shot_download=True, **span, **_NO_RETRY
+        )
         reply = reply_of(data, _latest.headers.get("Content-Range"), str(blob.generation))
         return reply, blob.content_encoding == "gzip"
 
@@ -102,7 +106,7 @@ class GcsStore(ObjectStore):
 
     def _metadata(self, address: Address) -> Any:
         blob = self._blob(address)
-        blob.reload(**_ONCE)
+        blob.reload(**_NO_RETRY)
         return blob
 
     def _list(self, prefix: Address, delimiter: str, token: str | None, limit: int) -> Page:
@@ -112,7 +116,7 @@ class GcsStore(ObjectStore):
             page_token=token,
             page_size=limit,
             fields="items(name,size,generation),prefixes,nextPageToken",
-            **_ONCE,
+            **_NO_RETRY,
         )
         page = next(listing.pages)
         folders = [str(prefix.sibling(key)) for key in page.prefixes]
@@ -143,11 +147,11 @@ class GcsStore(ObjectStore):
     def _copy(self, source: Address, target: Address) -> None:
         original, duplicate, token = self._blob(source), self._blob(target), None
         # Several calls only across locations or storage classes.
-        while token := duplicate.rewrite(original, token, **_ONCE)[0]:
+        while token := duplicate.rewrite(original, token, **_NO_RETRY)[0]:
             pass
 
     def _delete(self, batch: list[Address]) -> None:
-        self._blob(batch[0]).delete(**_ONCE)
+        self._blob(batch[0]).delete(**_NO_RETRY)
 
     def _blob(self, address: Address) -> Any:
         client = self._client
@@ -161,7 +165,7 @@ class GcsStore(ObjectStore):
         try:
             yield
         except GoogleAPICallError as error:
-            raise retries.failure(int(error.code or 500), _complaint(error)) from None
+            raise retries.failure(int(error.code or 500), _service_message(error)) from None
         except (
             ConnectionError,
             DataCorruption,
@@ -181,7 +185,7 @@ def _entry(near: Address, blob: Any) -> Entry:
     return Entry(str(near.sibling(blob.name)), blob.size, str(blob.generation))
 
 
-def _complaint(error: Any) -> str:
+def _service_message(error: Any) -> str:
     """The service's own words, which the client wraps in the request's URL."""
     try:
         return str(error.response.json()["error"]["message"])

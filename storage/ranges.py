@@ -1,4 +1,4 @@
-"""A store's ranged replies, and a seekable file made of them."""
+"""Read an object on a store as a seekable file, by requests for ranges of it."""
 
 import re
 from collections.abc import Callable
@@ -25,6 +25,7 @@ class Reply(NamedTuple):
 
 
 def reply_of(data: bytes, content_range: str | None, version: str) -> Reply:
+    """Make a `Reply` from a body and its Content-Range header."""
     span = re.fullmatch(r"bytes (\d+)-(-?\d+)/(\d+)", content_range or "")
     if not span:
         return Reply(data, 0, len(data), version)
@@ -35,7 +36,7 @@ def reply_of(data: bytes, content_range: str | None, version: str) -> Reply:
 
 
 def remote_file(path: str, fetch: Callable[[int, int], Reply]) -> SeekableFile:
-    """Fetches little after a seek, and ever more while reading goes straight on.
+    """A file that fetches a small block after a seek, and growing blocks while it is read in order.
 
     Each block is a finished request, so no connection idles while the caller works, and a
     fault costs one block. The first block is kept, since decoders return to the header.
@@ -45,8 +46,8 @@ def remote_file(path: str, fetch: Callable[[int, int], Reply]) -> SeekableFile:
     def read_at(position: int, wanted: int) -> memoryview:
         nonlocal latest
         if not (latest.holds(position) or first.holds(position)):
-            straight_on = position == latest.start + len(latest.data)
-            ahead = min(len(latest.data) * _GROWTH, _LARGEST_BLOCK) if straight_on else _FIRST_BLOCK
+            is_in_order = position == latest.start + len(latest.data)
+            ahead = min(len(latest.data) * _GROWTH, _LARGEST_BLOCK) if is_in_order else _FIRST_BLOCK
             reply = fetch(position, max(wanted, ahead))
             if (reply.version, reply.object_size) != (first.version, first.object_size):
                 raise StorageError(f"{path} changed while it was being read. Run again.")

@@ -29,6 +29,8 @@ _T = TypeVar("_T")
 
 
 class Address(NamedTuple):
+    """The parts of a URL such as s3://bucket/key."""
+
     scheme: str
     bucket: str
     key: str
@@ -49,13 +51,18 @@ class Address(NamedTuple):
 
 
 class Page(NamedTuple):
+    """One reply to a request for a listing."""
+
     prefixes: list[str]
     objects: list[Entry]
     next_token: str | None
 
 
 class ObjectStore(abc.ABC):
-    """Subclasses make single attempts with the service's own client."""
+    """Adds retries and our errors to a service's client.
+
+    A subclass implements each kind of request as a single attempt.
+    """
 
     access_remedy: ClassVar[str]
     keys_per_delete: ClassVar[int]
@@ -269,7 +276,7 @@ class ObjectStore(abc.ABC):
 
 
 def _object_at(path: str) -> Address:
-    """A name that no object can have is one missing file, not a fault of the store."""
+    """A name that no object can have counts as a missing file, not as a fault of the store."""
     address = Address.of(path)
     impossible = address.key in ("", ".", "..") or re.search("[\0\r\n\ud800-\udfff]", address.key)
     if impossible or len(address.key.encode()) > _LONGEST_KEY_BYTES:
@@ -278,7 +285,7 @@ def _object_at(path: str) -> Address:
 
 
 def _is_file(entry: Entry) -> bool:
-    return not entry.path.endswith("/")  # web consoles leave such objects to stand for folders
+    return not entry.path.endswith("/")  # web consoles create such objects as folders
 
 
 def _no_bucket(address: Address) -> StorageError:

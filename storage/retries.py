@@ -1,7 +1,7 @@
-"""Which faults of a service are waited out, and for how long.
+"""Decide which failed requests are repeated, and for how long.
 
-The clients' own retries would not do alone: botocore's count attempts rather than time, and end
-before a reply's body is read.
+The clients' own retries are not enough. botocore counts attempts rather than time, and does not
+retry while the body of a reply is being read.
 """
 
 import logging
@@ -43,9 +43,10 @@ class RefusalError(Exception):
 
 
 def failure(status: int, detail: str) -> Exception:
+    """The error for an HTTP status: a TransientError or a RefusalError."""
     refusal = RefusalError(status, " ".join(detail.split())[:300])
-    passing = status in (408, 429) or (status >= 500 and status != 501)
-    return TransientError(str(refusal)) if passing else refusal
+    is_transient = status in (408, 429) or (status >= 500 and status != 501)
+    return TransientError(str(refusal)) if is_transient else refusal
 
 
 def patiently(task: str, attempt: Callable[[], _T]) -> _T:
@@ -83,6 +84,7 @@ def outage(task: str, cause: object) -> StorageError:
 
 
 def patience() -> float:
+    """For how many seconds a failing request is repeated."""
     text = os.environ.get(PATIENCE_VARIABLE)
     if not text:
         return _PATIENCE_SECONDS

@@ -24,6 +24,7 @@ except ImportError:
     raise MissingExtraError("An s3:// path", "aws") from None
 
 from soundshard.storage.base import Entry, StorageError
+from soundshard.storage.context import build_cache
 from soundshard.storage.ranges import Reply, reply_of
 from soundshard.storage.remote import CONNECTIONS, Address, ObjectStore, Page
 from soundshard.storage.retries import TransientError
@@ -44,12 +45,12 @@ _CLIENT_ARGUMENTS = {
     "s3_verify": "verify",
 }
 # These come with a status of 400 or 409, or inside a reply of 200.
-_PASSING_CODES = {
+_TRANSIENT_CODES = {
     "BadDigest",
     "ConditionalRequestConflict",
     "IncompleteBody",
     "InternalError",
-    "NoSuchUpload",  # completed already, perhaps: make sure
+    "NoSuchUpload",  # it may have been completed, but only uploading again makes sure
     "OperationAborted",
     "RequestTimeout",
     "ServiceUnavailable",
@@ -66,6 +67,8 @@ _BROKEN_EXCHANGE = (
 
 
 class S3Store(ObjectStore):
+    """The `Store` for s3:// paths."""
+
     access_remedy = (
         "The account needs s3:ListBucket and s3:GetObject, and to write also s3:PutObject and "
         f"s3:DeleteObject. {_SIGN_IN} A requester-pays bucket needs AWS_REQUEST_PAYER=requester."
@@ -81,7 +84,7 @@ class S3Store(ObjectStore):
         if str(arguments.get("verify")).lower() in ("true", "false"):  # otherwise a CA bundle
             arguments["verify"] = self._flag("s3_verify")
         session = boto3.session.Session()
-        # --no_auth may be meant for a gs:// path alone, so it does not set an account aside.
+        # --no_auth may be meant only for a gs:// path, so an AWS account is still used.
         is_anonymous = _is_set("AWS_NO_SIGN_REQUEST") or (
             self._flag("no_auth")
             and not ("aws_access_key_id" in arguments or session.get_credentials())
@@ -180,7 +183,7 @@ class S3Store(ObjectStore):
                 raise _failure(403 if error["Code"] == "AccessDenied" else 400, error)
 
     def _in_parts(self, transfer: str, source: object, target: Address) -> None:
-        """On a client that repeats a failed part. An upload that fails is withdrawn."""
+        """Upload or copy in parts. The client repeats a failed part, and aborts a failed upload."""
         config = TransferConfig(
             multipart_threshold=PART_BYTES,
             multipart_chunksize=PART_BYTES,
@@ -226,7 +229,7 @@ def _agree_to_pay(params: dict[str, Any], **_: object) -> None:
     params["headers"]["x-amz-request-payer"] = "requester"
 
 
-@functools.cache
+@build_cache(maxsize=None)  # once for each bucket
 def _warn_of_no_conditions(bucket: str) -> None:
     logging.getLogger(__name__).warning(
         "s3://%s has no conditional writes, so two runs that start in the same instant are not "
@@ -242,7 +245,7 @@ def _status(error: Any) -> int:
 def _failure(status: int, error: dict[str, Any]) -> Exception:
     code, message = error.get("Code") or "", error.get("Message") or ""
     detail = message if code.isdigit() else f"{code}: {message}"
-    return TransientError(detail) if code in _PASSING_CODES else retries.failure(status, detail)
+    return TransientError(detail) if code in _TRANSIENT_CODES else retries.failure(status, detail)
 
 
 def _stamp(reply: dict[str, Any]) -> str:

@@ -29,10 +29,11 @@ _INDEX = struct.Struct("<7xQQ8xI")
 _POINT = struct.Struct("<QQB?")
 # A whole deflate block of 35 bits, in stream order: "copy 3 bytes from 32 KiB back".
 _FILLER = "010" + "0000001" + "11101" + "1" * 13 + "0000000"
+_FILLER_COPIES = 3
 
 
 class Points(msgspec.Struct, array_like=True):
-    """Each list has an item for every span, and one for the end."""
+    """The seek points of a gzip file. Each list has an item for every span, and one for the end."""
 
     bits: list[int]  # in the gzip file
     offsets: list[int]  # in what it holds
@@ -40,7 +41,7 @@ class Points(msgspec.Struct, array_like=True):
 
 
 class Scan:
-    """The one pass. `points` and `windows` are set when the block ends."""
+    """The first pass over a gzip file. `points` and `windows` are set when `stream` ends."""
 
     points: Points
     windows: bytes
@@ -68,12 +69,12 @@ class Scan:
         finally:
             if self._failure:
                 raise self._failure
-        # rapidgzip passes over an end that is missing.
+        # rapidgzip does not notice a missing end, so the last span is inflated once more.
         windows = Ranges.of_bytes(self.windows)
         _span(self._packed, self.points, windows, len(self.points.bits) - 2)
 
     def _read(self, offset: int, length: int) -> bytes:
-        """An exception cannot cross rapidgzip's threads, so it waits, and the file seems to end."""
+        """rapidgzip's threads cannot pass on an exception. It is saved, and the file ends here."""
         try:
             return b"" if self._failure else self._packed.read(offset, length)
         except BaseException as failure:
@@ -105,32 +106,46 @@ def inflated(
 
 
 def _span(packed: Ranges, points: Points, windows: Ranges, index: int) -> bytes:
+    """Inflate what lies between one seek point and the next."""
     start, bit = divmod(points.bits[index], 8)
     data = packed.read(start, points.bits[index + 1] // 8 + 16 - start)
     size = points.offsets[index + 1] - points.offsets[index]
     is_last = index + 2 == len(points.bits)
+    wanted = size + 1 if is_last else size  # asking for more makes the inflater reach the trailer
+    saved = windows.read(points.windows[index], points.windows[index + 1] - points.windows[index])
     try:
-        saved = windows.read(
-            points.windows[index], points.windows[index + 1] - points.windows[index]
-        )
         window = isal_zlib.decompress(saved) if saved else bytes(_WINDOW_BYTES)
-        # An inflater starts at a whole byte, so fillers take up the bits before the block. They
-        # copy from the start of the window to its end, which is turned back by as much.
-        fillers = 3 * bit % 8
-        copied = 3 * fillers
-        lead = int((_FILLER * fillers)[::-1] or "0", 2) | data[0] >> bit << 35 * fillers
-        turned = window[_WINDOW_BYTES - copied :] + window[: _WINDOW_BYTES - copied]
-        inflater = isal_zlib.decompressobj(-15, zdict=turned)
-        data = lead.to_bytes(35 * fillers // 8 + 1, "little") + data[1:]
-        span = inflater.decompress(data, copied + size + is_last)[copied:]
+        data, window, extra = _aligned(data, bit, window)
+        inflater = isal_zlib.decompressobj(-15, zdict=window)
+        span = inflater.decompress(data, extra + wanted)[extra:]
         rest = inflater.unused_data[_TRAILER_BYTES:]
-        is_whole = len(inflater.unused_data) >= _TRAILER_BYTES
-        while inflater.eof and rest and (is_last or len(span) < size):  # gzip files end to end
+        has_trailer = len(inflater.unused_data) >= _TRAILER_BYTES
+        while inflater.eof and rest and len(span) < wanted:  # another gzip stream follows
             inflater = isal_zlib.decompressobj(31)
-            span += inflater.decompress(rest, size + is_last - len(span))
-            rest, is_whole = inflater.unused_data, inflater.eof
+            span += inflater.decompress(rest, wanted - len(span))
+            rest, has_trailer = inflater.unused_data, inflater.eof
     except IsalError:  # type: ignore[misc]  # its stub has no class
         raise DamagedError("it cannot be inflated") from None
-    if len(span) != size or (is_last and not is_whole):
+    if len(span) != size or (is_last and not has_trailer):
         raise DamagedError("it cannot be inflated")
     return span
+
+
+def _aligned(data: bytes, bit: int, window: bytes) -> tuple[bytes, bytes, int]:
+    """Make deflate data that starts at `bit` of its first byte start at a whole byte.
+
+    Python's inflaters cannot start within a byte. Shifting the data would not work either, since
+    stored blocks are aligned to bytes. So filler blocks are put in front, as many as make the real
+    data keep its place within the byte.
+
+    Each filler copies three bytes from the start of the window to its end. The window is rotated
+    back by as much, so it is right again after the fillers. Returns the new data, the rotated
+    window, and the number of bytes that the fillers give, which the caller must discard.
+    """
+    fillers = next(count for count in range(8) if count * len(_FILLER) % 8 == bit)
+    filler_bits = _FILLER * fillers
+    # Deflate packs bits into bytes from the lowest up, so the first bit is the least significant.
+    lead = int(filler_bits[::-1] or "0", 2) | (data[0] >> bit) << len(filler_bits)
+    copied = _FILLER_COPIES * fillers
+    rotated = window[_WINDOW_BYTES - copied :] + window[: _WINDOW_BYTES - copied]
+    return lead.to_bytes(len(filler_bits) // 8 + 1, "little") + data[1:], rotated, copied

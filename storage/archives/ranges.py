@@ -5,10 +5,11 @@ import contextlib
 import io
 import itertools
 import threading
-from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, BinaryIO, NamedTuple, Protocol, TypeVar
+
+import cachetools
 
 from soundshard.storage.base import Entry, SeekableFile, StorageError
 from soundshard.storage.context import Storage
@@ -46,37 +47,28 @@ class BlockCache:
     """The blocks that were used last. A build has one, however many archives it reads."""
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._blocks: OrderedDict[Hashable, tuple[int, Future[Any]]] = OrderedDict()
-        self._size = 0
+        self._blocks: cachetools.LRUCache[Hashable, tuple[int, Any]] = cachetools.LRUCache(
+            _CACHED_BYTES, getsizeof=lambda sized_block: _weight(sized_block[0])
+        )
+        self._loading = threading.Condition()
 
     def get(self, key: Hashable, size: int, load: Callable[[], _Block]) -> _Block:
         """Threads that want the same block wait for the one that loads it."""
-        new: Future[_Block] = Future()
-        with self._lock:
-            _, future = self._blocks.setdefault(key, (size, new))
-            self._blocks.move_to_end(key)
-            if future is new:
-                self._size += size
-            while len(self._blocks) > self._most_blocks():
-                self._forget(next(iter(self._blocks)))
-        if future is new:
-            try:
-                new.set_result(load())
-            except BaseException as error:
-                with self._lock:
-                    self._forget(key)
-                new.set_exception(error)
-        block: _Block = future.result()
+        block: _Block = self._sized_block(key, size, load)[1]
         return block
 
-    def _most_blocks(self) -> int:
-        return _FEWEST_CACHED if self._size > _CACHED_BYTES else _MOST_CACHED
+    @cachetools.cachedmethod(
+        lambda self: self._blocks,
+        key=lambda self, key, size, load: key,
+        condition=lambda self: self._loading,
+    )
+    def _sized_block(self, key: Hashable, size: int, load: Callable[[], Any]) -> tuple[int, Any]:
+        return size, load()
 
-    def _forget(self, key: Hashable) -> None:
-        if key in self._blocks:
-            size, _ = self._blocks.pop(key)
-            self._size -= size
+
+def _weight(size: int) -> int:
+    """What a block counts as, so that the cache holds between the fewest and the most blocks."""
+    return min(max(size, _CACHED_BYTES // _MOST_CACHED), _CACHED_BYTES // _FEWEST_CACHED)
 
 
 class Files(Protocol):

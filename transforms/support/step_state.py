@@ -254,7 +254,7 @@ def _changes(function: _FunctionNode, shared: set[str], modules: set[str]) -> bo
     """Whether the function changes a thing that has one of the `shared` names, or a part of it."""
     shared = shared | _aliases(function, shared)
     for node in ast.walk(function):
-        changed = None
+        changed: ast.expr | None = None
         if isinstance(node, ast.Global | ast.Nonlocal):
             return True
         if isinstance(node, ast.Attribute | ast.Subscript) and not isinstance(node.ctx, ast.Load):

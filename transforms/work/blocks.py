@@ -1,4 +1,4 @@
-"""Whatever grows with the corpus rests in files, in blocks, and only their places travel.
+"""Work files, which are made of blocks. Beam passes only the locations of blocks between steps.
 
 A block is a TFRecord frame. It holds a record, a list of references, or a part of the index.
 """
@@ -21,10 +21,12 @@ Value = TypeVar("Value")
 
 
 class DamagedWorkError(SoundshardError):
-    pass
+    """A work file is missing or fails its checksum. Running again makes it anew."""
 
 
 class Block(NamedTuple):
+    """The location and the checksum of one block."""
+
     file: str
     offset: int
     length: int
@@ -57,7 +59,7 @@ class Block(NamedTuple):
 
 
 class OpenFile:
-    """Is created by its first write, and appears whole when it is closed, or not at all."""
+    """A file that is being written. It is created by the first write, and appears when closed."""
 
     def __init__(self, path: str) -> None:
         self.path, self.size, self.is_closed = path, 0, False
@@ -74,7 +76,7 @@ class OpenFile:
         try:
             self._file.writelines(pieces)
         except OSError:
-            with self._closing:  # discards the file, and words the error
+            with self._closing:  # discards the file, and raises a StorageError
                 raise
         self.size += sum(map(len, pieces))
 
@@ -87,6 +89,8 @@ class OpenFile:
 
 
 class BlockFile(OpenFile):
+    """A work file that is being written, one block after another."""
+
     def append(self, data: bytes, crc: int | None = None) -> Block:
         block = Block(self.path, self.size, len(data), crc or framing.checksum(data))
         self.write(*framing.frame(data, block.crc))
@@ -124,5 +128,6 @@ def _pack(value: object) -> bytes:
 def _unpack(path: str, data: bytes, kind: type[Value]) -> Value:
     try:
         return msgspec.msgpack.decode(isal_zlib.decompress(data), type=kind)
-    except (isal_zlib.error, msgspec.DecodeError):  # type: ignore[misc]  # or another release's
+    # A file that another release wrote may fail to decode, too.
+    except (isal_zlib.error, msgspec.DecodeError):  # type: ignore[misc]
         raise DamagedWorkError(f"{path} is damaged or gone. Run the same command again.") from None

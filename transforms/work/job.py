@@ -1,4 +1,4 @@
-"""A prepared run: a small handle that travels in the graph, and the plan that it points to."""
+"""A prepared run: the small `Job` that is pickled into the graph, and its `Plan` in a file."""
 
 import os
 import time
@@ -22,7 +22,10 @@ from soundshard.transforms.work.blocks import Block
 
 
 class Written(msgspec.Struct, kw_only=True):
-    """A shard, new or published, with its part of the index. To reuse, a work file is one too."""
+    """A file of records, with its part of the index.
+
+    It is a new shard, a published shard, or a work file of an earlier run whose records are reused.
+    """
 
     split: str
     path: str  # where it lies now
@@ -38,22 +41,24 @@ class Written(msgspec.Struct, kw_only=True):
 
 
 class SplitPlan(msgspec.Struct, kw_only=True):
+    """What a run will do with one split."""
+
     recipe: dict[str, Any]
     vocabulary: str  # a key of Plan.vocabularies
     signature: str  # with equal signatures, the same rows give the same shards
     is_shuffled: bool
     split_rule: str = ""  # the --split and --split-by that chose its rows, if any did
-    shards: int = 0  # to write
+    shards: int = 0  # how many to write
     records_per_shard: int | None = None
     records_per_row: float = 1  # these two are estimates
     records: int = 0
     published: list[Written] = []  # the shards that it has now
     kept: list[int] = []  # which of those stay as they are
-    stays_if_nothing_is_new: bool = False  # all of them do, if no decoded row gives a record
+    stays_if_nothing_is_new: bool = False  # all shards stay, if no decoded row gives a record
 
     @property
     def share(self) -> float:
-        """Of the split's records, roughly those to write."""
+        """Roughly which share of the split's records this run writes, from 0 to 1."""
         kept = sum(self.published[number].records for number in self.kept)
         return self.records / (self.records + kept) if self.shards else 0
 
@@ -85,8 +90,8 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
     schemas: dict[int, Schema]  # of the records that are reused
     rows: int
     rows_to_decode: int
-    records_to_reuse: int  # but for those in shards that stay
-    rows_unseen: int  # all that a step will not see, because their results are known
+    records_to_reuse: int  # not counting those in shards that stay as they are
+    rows_unseen: int  # rows that a user's step will not see, because their results are reused
     is_small: bool  # too little work to repay starting worker processes
     local_audio: str | None  # one file that is not on an object store, if there is any
     warnings: list[str]  # about the sources
@@ -94,7 +99,7 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def shards(self) -> int:
-        """To write. With none, there is no graph to run."""
+        """The number of shards to write. If it is 0, there is no graph to run."""
         return sum(split.shards for split in self.splits.values())
 
 
@@ -139,7 +144,7 @@ class Job:
         return self.files.call(_read_recipe, self, split)
 
     def tables(self, shards: Iterable[Written]) -> Iterator[tuple[Written, Table]]:
-        """Their parts of the index, in order."""
+        """The shards' parts of the index, in order."""
         parts = [(shard, part) for shard in shards for part in shard.index]
         return storage.map_near(self.work, lambda part: (part[0], part[1].table()), parts)
 

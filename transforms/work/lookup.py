@@ -22,7 +22,10 @@ _encode = msgspec.msgpack.Encoder().encode
 
 
 class Lookup(Generic[Value]):
-    """Is filled first, and then asked. The values rest in a file, and take 24 bytes of memory."""
+    """A map from numbers to lists of values, kept on disk. Add every entry before the first lookup.
+
+    An entry takes 24 bytes of memory.
+    """
 
     def __init__(self, kind: type[Value]) -> None:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
@@ -35,7 +38,7 @@ class Lookup(Generic[Value]):
         self._ends.append(self._ends[-1] + self._file.write(_encode(value)))
 
     def __getitem__(self, key: int) -> list[Value]:
-        """In the order in which they were added."""
+        """The values of this key, in the order in which they were added."""
         keys, positions = self._sorted
         at, values = bisect.bisect_left(keys, key), []
         while at < len(keys) and keys[at] == key:

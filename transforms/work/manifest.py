@@ -1,4 +1,4 @@
-"""The job's manifest, which every source has become, and a worker's batch of its rows."""
+"""Read the job's manifest, which has the rows of all sources, and fetch the files of its rows."""
 
 import contextlib
 from collections.abc import Iterable, Iterator
@@ -28,11 +28,13 @@ class Batch(NamedTuple):
 
     start: int
     end: int
-    is_again: bool = False  # one row that was to be reused
-    share: tuple[int, int] = (0, 1)  # of one long row's clips
+    is_again: bool = False  # one row whose earlier records turned out to be damaged
+    share: tuple[int, int] = (0, 1)  # which of how many workers that divide one long row
 
 
 class Fetched(NamedTuple):
+    """A row on its way to `Decode`."""
+
     row: Row
     data: bytes | None  # its whole file, if that is small
 
@@ -57,7 +59,7 @@ def read_batch(job: Job, batch: Batch) -> Iterator[Fetched]:
 
 
 def read_ahead(rows: Iterable[Row]) -> None:
-    """Have the disk start on the small files."""
+    """Ask the system to start reading the small local files."""
     for row in rows:
         if _is_small(row) and not row.stored and storage.is_local(row.path):
             will_read(row.path)
@@ -65,7 +67,7 @@ def read_ahead(rows: Iterable[Row]) -> None:
 
 @storage.build_cache(maxsize=64)
 def hash_of_file(path: str, stamp: str) -> int | None:
-    """The stamp only keeps the cache fresh."""
+    """None if the file cannot be read. `stamp` is only part of the cache key."""
     digest = xxhash.xxh3_64()
     with contextlib.suppress(OSError), storage.reader(path) as file:
         while data := file.read(2**20):
@@ -76,7 +78,7 @@ def hash_of_file(path: str, stamp: str) -> int | None:
 
 @storage.build_cache(maxsize=2)
 def _page(manifest: str, number: int) -> bytes:
-    """One request serves the next few batches too."""
+    """A fixed range of the manifest. It is cached, so one request serves several batches."""
     return storage.read(manifest, number * _PAGE, _PAGE)
 
 
@@ -85,7 +87,7 @@ def _is_small(row: Row) -> bool:
 
 
 def _fetch(row: Row) -> Fetched:
-    """The row gets the stamp and hash of what is really decoded, which may have been replaced."""
+    """Also sets the row's stamp and hash, since the file may have changed after it was listed."""
     if row.stored:
         # A compressed shard can only be read in order, so that is left to the decoder's thread.
         if row.stored.compression == "none" and _is_small(row):

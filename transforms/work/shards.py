@@ -31,7 +31,7 @@ WriteFrame = Callable[["_Output", bytes], None]  # writes a record's bytes as a 
 
 
 def write_shard(job: Job, task: Task, file: OpenFile, write_frame: WriteFrame) -> None:
-    """Its bytes depend on nothing but its records and the recipe."""
+    """Write the shard of one task. Its bytes depend only on its records and the recipe."""
     shard = _indexed(job, task, file.path)
     for old in job.plan.splits[task.split].published:
         # A shard that would come out the same is not written.
@@ -46,7 +46,7 @@ def write_shard(job: Job, task: Task, file: OpenFile, write_frame: WriteFrame) -
 
 
 def _indexed(job: Job, task: Task, path: str) -> Written:
-    """All that the references tell of the shard."""
+    """Write the shard's part of the index, which needs only the references to its records."""
     compression = job.recipe(task.split).output.compression
     shard = Written(split=task.split, path=path, compression=compression)
     contents, offset = xxhash.xxh3_128(compression.encode()), 0
@@ -57,7 +57,8 @@ def _indexed(job: Job, task: Task, path: str) -> Written:
             )
             contents.update("".join(lines).encode())
             table = to_table(records)
-            *starts, offset = np.cumsum([offset, *(r.length + framing.OVERHEAD for r in records)])
+            framed_lengths = (record.length + framing.OVERHEAD for record in records)
+            *starts, offset = np.cumsum([offset, *framed_lengths])
             table = table.set_column(table.schema.names.index("offset"), "offset", pa.array(starts))
             shard.index.append(file.save_table(table))
             shard.rows += np.array(table["row"], "<u4").tobytes()
@@ -112,7 +113,7 @@ def _bucket(block: Block) -> list[Record]:
 
 
 def _fetch(records: list[Record]) -> Iterator[bytes]:
-    """Checked, since the sink would frame damaged bytes as valid, and asked for ahead."""
+    """The bytes of the records. They are checked, or the sink would frame damaged ones as valid."""
     places = [Block(record.file, record.offset, record.length, record.crc) for record in records]
     if all(map(storage.is_local, {place.file for place in places})):
         return map(Block.checked, places, read_ranges([place.range for place in places]))
@@ -130,6 +131,7 @@ def _free_work(job: Job) -> None:
 
 @storage.build_cache(maxsize=1)
 def _not_freed(job: Job) -> dict[int, list[str]]:
+    """By task, the work files that this process has yet to delete. Callers remove entries."""
     return blocks.load(job.path("shards"), Shards).frees
 
 

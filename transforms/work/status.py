@@ -1,7 +1,7 @@
 """What each worker is doing, in a small mapped file.
 
 Beam's local runner reports nothing until the job ends, and a worker that crashes reports nothing
-at all. A store to mapped memory costs almost nothing and outlives the process.
+at all. Writing to mapped memory costs almost nothing, and the file outlives the process.
 """
 
 import contextlib
@@ -22,16 +22,22 @@ _SIZE = 8192
 
 
 class Phase(enum.IntEnum):
+    """The parts of a run whose progress is counted."""
+
     DECODE = 0  # counts rows
     WRITE = 1  # counts records
 
 
 class Status(NamedTuple):
+    """What one status file says."""
+
     counts: tuple[int, ...]  # by Phase
     path: str  # the file being decoded, if any
 
 
 class StatusFile:
+    """The status file that this process writes."""
+
     def __init__(self, memory: mmap.mmap) -> None:
         self._memory = memory
         self._counts = memoryview(memory)[: COUNTS.size].cast("q")
@@ -65,19 +71,19 @@ def _own(folder: str) -> StatusFile:
 
 @contextlib.contextmanager
 def notes_on_retry(job: Job, batch: int) -> Iterator[Callable[[str], None]]:
-    """Stands in for a status file where a cluster's work folder is on a store.
+    """Gives a function like `StatusFile.working_on`, for a cluster whose work folder is on a store.
 
-    A write for each row is too dear there, so it is only paid for a batch that has failed before.
+    A write for each row costs too much there, so it is only made for a batch that failed before.
     Each row has an object of its own, as Cloud Storage allows one write a second to a name.
     """
     is_retry = not job.status_folder and not storage.swap(job.path("begun", str(batch)), b"", None)
-    standing: list[str] = []
+    last_written: list[str] = []
 
     def working_on(path: str) -> None:
         if is_retry:
-            storage.delete(standing)
-            standing[:] = [job.path(FOLDER, os.urandom(8).hex())] if path else []
-            for name in standing:
+            storage.delete(last_written)
+            last_written[:] = [job.path(FOLDER, os.urandom(8).hex())] if path else []
+            for name in last_written:
                 storage.write(name, (bytes(COUNTS.size) + path.encode()).ljust(_SIZE, b"\0"))
 
     yield working_on
