@@ -1,0 +1,162 @@
+"""Random nights that combine every feature of reruns, checked against clean builds.
+
+After each night the records are those of a clean build, and every kept version still gives the
+records that it gave when it was published, also to a reader that was opened then.
+"""
+
+import random
+import shutil
+
+import pytest
+
+from soundshard.pipeline import build, diff, history, read, rollback, tag, verify
+from soundshard.pipeline.publishing import claim
+from tests.pipeline.reruns.helpers import cut_off_after, index, names_file
+from tests.support import Corpus, leftovers, write_manifest
+
+SPLITS = ["train", "train", "dev", "test"]
+SEVERAL_RECORDS = [
+    ["augment.speed=0.9,1.0,1.1"],
+    ["fit.seconds=0.04", "fit.long=segment", "fit.allow_text=true"],
+    [],
+]
+
+
+def content(records):
+    return sorted((r["id"], r["text"], r["audio"].tobytes()) for r in records)
+
+
+class Team:
+    """Changes a corpus by day, and builds it by night."""
+
+    def __init__(self, folder, seed):
+        self.folder, self.chance, self.out = folder, random.Random(seed), folder / "out"
+        self.corpus = Corpus(folder / "in", 16, split=SPLITS, text=["ab", "cd", "ef"])
+        self.settings = ["filter.duplicates=drop", *SEVERAL_RECORDS[seed % 3]]
+        self.where, self.sample, self.excluded = [], None, set()
+        self.tonight = {}  # flags of this night alone
+        self.copy_a_file()
+
+    def any_row(self):
+        return self.chance.choice(self.corpus.rows)
+
+    def add_rows(self):
+        self.corpus.add(self.chance.randint(1, 3))
+
+    def remove_a_row(self):
+        self.corpus.rows.remove(self.any_row())
+
+    def edit_audio(self):
+        self.corpus.rewrite(self.any_row()["path"], self.chance.getrandbits(20))
+
+    def edit_text(self):
+        self.any_row()["text"] = self.chance.choice(["ab", "gh"])
+
+    def change_a_split(self):
+        self.any_row()["split"] = self.chance.choice(SPLITS)
+
+    def copy_a_file(self):
+        original, copy = self.chance.sample(self.corpus.rows, 2)
+        shutil.copy(self.corpus.folder / original["path"], self.corpus.folder / copy["path"])
+
+    def move_the_corpus(self):
+        target = self.folder / f"in-{self.chance.getrandbits(30)}"
+        self.corpus.folder = self.corpus.folder.rename(target)
+
+    def change_the_filter(self):
+        self.where = [] if self.where else ["filter.where=text != 'ab'"]
+
+    def change_the_sample(self):
+        self.sample = None if self.sample else "80%"
+
+    def exclude_a_row(self):
+        name = self.any_row()["path"]
+        self.excluded.add(name)
+        self.tonight["exclude"] = names_file(self.folder, name)
+
+    def compact(self):
+        self.tonight["compact"] = True
+
+    def change_something(self):
+        changes = [
+            *(self.add_rows, self.remove_a_row, self.edit_audio, self.edit_text),
+            *(self.change_a_split, self.copy_a_file, self.move_the_corpus, self.compact),
+            *(self.change_the_filter, self.change_the_sample, self.exclude_a_row),
+        ]
+        self.tonight = {"append": self.chance.random() < 0.8}
+        for change in self.chance.sample(changes, 3):
+            change()
+
+    def build(self, out, manifest=None, **flags):
+        options = {"overrides": [*self.settings, *self.where], "sample": self.sample}
+        manifest = manifest or self.corpus.manifest
+        return build(manifest, out, num_shards=4, allow_shrink=True, quiet=True, **options, **flags)
+
+    def check_against_a_clean_build(self, out):
+        clean = self.folder / "clean"
+        shutil.rmtree(clean, ignore_errors=True)
+        self.build(clean, exclude=names_file(self.folder, *self.excluded))
+        difference = diff(clean, out)
+        assert difference.changed == []
+        # Of two copies in one split, --append may keep the one that was published first.
+        ours, theirs = (
+            sorted((r["split"], r["audio_digest"], r["part"]) for r in index(folder))
+            for folder in (out, clean)
+        )
+        assert ours == theirs
+        swapped = {record_id.partition("#")[0] for _, record_id in difference.added}
+        assert swapped <= self.duplicates_in(clean)
+
+    def duplicates_in(self, out):
+        lines = (out / "filtered.jsonl").read_text().splitlines()
+        return {line.split('"')[3] for line in lines if '"reason":"duplicate"' in line}
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_after_any_nights_every_version_is_right(tmp_path, monkeypatch, seed):
+    monkeypatch.setattr(claim, "LEASE_SECONDS", -1)
+    team = Team(tmp_path, seed)
+    chance, out, published, readers = team.chance, team.out, {}, {}
+
+    def check_the_versions():
+        reader = read(out)
+        published.setdefault(reader.version, content(reader))
+        readers.setdefault(reader.version, reader)
+        for entry in history(out):
+            verify(out, entry.version)
+            assert content(read(out, version=entry.version)) == published[entry.version]
+            assert content(readers[entry.version]) == published[entry.version]
+
+    team.build(out, append=True)
+    check_the_versions()
+    for night in range(6):
+        team.change_something()
+        if chance.random() < 0.4:
+            with cut_off_after(chance.randrange(70), monkeypatch):
+                team.build(out, **team.tonight)
+            check_the_versions()
+        team.build(out, **team.tonight)
+
+        team.check_against_a_clean_build(out)
+        check_the_versions()
+        assert leftovers(out) == []
+        for entry in history(out):
+            kept_rows = {record[0].partition("#")[0] for record in published[entry.version]}
+            assert kept_rows.isdisjoint(team.excluded)
+
+        afterwards = chance.choice(["tag", "roll back", "keep splits", "reuse from"])
+        if afterwards == "tag":
+            tag(out, f"night-{night}")
+        elif afterwards == "roll back":
+            target = chance.choice(history(out)).version
+            rollback(out, target)
+            assert content(read(out)) == published[target]
+        elif afterwards == "keep splits":
+            rows = [row for row in team.corpus.rows if row["split"] == "train"]
+            train = write_manifest(team.corpus.folder / "train.csv", rows)
+            team.build(out, train, keep_splits=True, append=True)
+            team.check_against_a_clean_build(out)
+        else:
+            team.build(tmp_path / f"copy-{night}", reuse_from=out)
+            team.check_against_a_clean_build(tmp_path / f"copy-{night}")
+        check_the_versions()
