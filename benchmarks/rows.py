@@ -1,6 +1,6 @@
 """Time the reading of a large manifest, here and in another checkout.
 
-    python benchmarks/rows.py [--rows 1000000] [--against f1c5ba8]
+    python benchmarks/rows.py [--rows 1000000] [--repeats 3] [--against f1c5ba8]
 
 Each run reads the rows, finds their files, and gives them splits and ids. No audio is decoded.
 """
@@ -8,6 +8,7 @@ Each run reads the rows, finds their files, and gives them splits and ids. No au
 import argparse
 import io
 import json
+import math
 import subprocess
 import sys
 import tarfile
@@ -59,6 +60,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=1_000_000)
     parser.add_argument("--against", default="f1c5ba8", help="a commit")
+    parser.add_argument("--repeats", type=int, default=3)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         other = Path(folder, "other")
@@ -66,11 +68,13 @@ def main() -> None:
         with tarfile.open(fileobj=io.BytesIO(packed)) as archive:
             archive.extractall(other, filter="data")
         for manifest in write_manifests(Path(folder), arguments.rows):
-            seconds = []
-            for code in other, PROJECT:
-                rows, cpu = measure([sys.executable, "-c", GATHER, code, manifest]).stdout.split()
-                assert int(rows) == arguments.rows
-                seconds.append(float(cpu))
+            seconds = [math.inf, math.inf]  # the best of each, since other work only slows a run
+            for _ in range(arguments.repeats):
+                for index, code in enumerate([other, PROJECT]):
+                    command = [sys.executable, "-c", GATHER, code, manifest]
+                    rows, cpu = measure(command).stdout.split()
+                    assert int(rows) == arguments.rows
+                    seconds[index] = min(seconds[index], float(cpu))
             print(
                 f"{manifest.name}: {seconds[1]:.1f} s of CPU, {seconds[1] / seconds[0]:.2f} times "
                 f"the {seconds[0]:.1f} s of {arguments.against}"

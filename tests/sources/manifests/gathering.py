@@ -8,6 +8,7 @@ import pytest
 from soundshard.core.errors import SoundshardError
 from soundshard.pipeline.console import Console
 from soundshard.pipeline.preparing.codebook import make_codebook, supplied_label_map
+from soundshard.pipeline.preparing.earlier import earlier_datasets
 from soundshard.pipeline.preparing.excluding import Excluder
 from soundshard.pipeline.preparing.gather import Gathered
 from soundshard.pipeline.preparing.recipes import Recipes
@@ -21,7 +22,8 @@ def gather(*sources, **arguments):
     recipes = Recipes(request)
     supplied = supplied_label_map(request, recipes)
     gathered = Gathered(request, recipes, supplied or {}, Excluder(request, []), Console(quiet=True))
-    gathered.label_map = make_codebook(gathered, recipes, supplied, None).label_map
+    earlier = earlier_datasets(request, None)
+    gathered.label_map = make_codebook(gathered, recipes, supplied, earlier).label_map
     return gathered
 
 
