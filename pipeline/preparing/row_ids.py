@@ -42,7 +42,8 @@ class RowIds:
                 raise reject(
                     "duplicate_id",
                     f"The split {row.split} has a row with the id {quoted(name)} already. "
-                    "Remove one, give each its own id, or pass --keep-repeats.",
+                    "Remove one, give each its own id, or pass --keep-repeats. If the id column "
+                    "names a recording, choose another with --column id=NAME.",
                 )
             copies += 1
             row.id = f"{name}~{copies}"
