@@ -70,6 +70,7 @@ class Guesses:
         column = roles.taken.get("path", "")
         cells = [row[column] for row in sample.rows if column in row]
         if column and not (cells and all(isinstance(cell, list) for cell in cells)):
+            self._warn_of_other_items(column)
             return
         if choices := nested.choices_of_audio(sample.rows, self._table.kind):
             problem = "say which column names the audio, with --column path=NAME. Choose:"
@@ -83,6 +84,16 @@ class Guesses:
             )
             columns = [Choice(quoted(name), sample.shown(name)) for name in self._table.header]
             raise self._table.error(offer(problem, columns))
+
+    def _warn_of_other_items(self, path: str) -> None:
+        """`--column path=files.0` gives right records, but only one from each list."""
+        if item := re.match(r"([^{}.]+)\.\d+(\.|$)", path):
+            cells = (row.get(item[1]) for row in self._sample.rows)
+            if any(isinstance(cell, list) and len(cell) > 1 for cell in cells):
+                self._table.warnings.append(
+                    f"{self._table.name}: only one item of each {quoted(item[1])} is used. "
+                    f"For a row from each item, pass {flags(rows=item[1])} and not {quoted(path)}."
+                )
 
     def _guess_by_name(self, role: str) -> None:
         if not self.roles.is_open(role):

@@ -72,9 +72,6 @@ class Table(Corpus):
     def note_title(self, title: str, first_line: int) -> None:
         self.note(f"skipped what is above line {first_line}: {quoted(title)}.")
 
-    def warn(self, text: str) -> None:
-        self.warnings.append(f"{self.name}: {text}")
-
     def error(self, text: str, line: int = 0) -> SoundshardError:
         return SoundshardError(f"{self.name}:{line}: {text}" if line else f"{self.name}: {text}")
 

@@ -21,7 +21,9 @@ def gather(*sources, **arguments):
     request = Request(sources, "out", **arguments)
     recipes = Recipes(request)
     supplied = supplied_label_map(request, recipes)
-    gathered = Gathered(request, recipes, supplied or {}, Excluder(request, []), Console(quiet=True))
+    gathered = Gathered(
+        request, recipes, supplied or {}, Excluder(request, []), Console(quiet=True)
+    )
     earlier = earlier_datasets(request, None)
     gathered.label_map = make_codebook(gathered, recipes, supplied, earlier).label_map
     return gathered

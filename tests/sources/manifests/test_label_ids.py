@@ -28,22 +28,18 @@ def test_numbered_class_folders_with_gaps_are_names(here):
 
 
 @pytest.mark.parametrize("odd", ["Dog", "dog  bark", "NA", "1.0"])
-def test_a_doubtful_label_stays_a_class_and_is_warned_of_until_a_map_lists_it(here, odd):
+def test_a_doubtful_label_stops_the_run_until_a_map_lists_it(here, odd):
     labels = ["dog", "dog bark", "1", odd]
     make(here, {"m.csv": "path,label\n" + "".join(map("{}.wav,{}\n".format, "abcd", labels))})
-    gathered = gather("m.csv")
-    assert (len(gathered.label_map), len(gathered.warnings)) == (4, 1)
-    assert f'"{odd}"' in gathered.warnings[0]
-    assert (
-        gather("m.csv", labels_map=make(here, {"l.json": json.dumps(labels)}) / "l.json").warnings
-        == []
-    )
+    assert re.search(f'"{odd}".*--labels-map', refusal("m.csv"))
+    gathered = gather("m.csv", labels_map=make(here, {"l.json": json.dumps(labels)}) / "l.json")
+    assert (ids(gathered), gathered.warnings) == ([[0], [1], [2], [3]], [])
 
 
 @pytest.mark.parametrize("odd", ["dog.", wide("dog")])
 def test_a_slip_in_a_label_stops_the_run_until_a_map_lists_it(here, odd):
     make(here, {"m.csv": f"path,label\na.wav,dog\nb.wav,{odd}\n", "l.txt": f"dog\n{odd}\n"})
-    with pytest.raises(SoundshardError, match=f'"dog", "{odd}" are separate.*--labels-map'):
+    with pytest.raises(SoundshardError, match=f'"dog", "{odd}" would be separate.*--labels-map'):
         gather("m.csv")
     assert ids(gather("m.csv", labels_map="l.txt")) == [[0], [1]]
 

@@ -60,3 +60,13 @@ def test_a_list_beside_the_rows_stops_the_run_until_it_is_waived(here, other):
     make(here, {"m.json": json.dumps({"more": other, "clips": clips})})
     assert '"more"' in refusal("m.json")
     assert fields(as_advised("m.json"), "id", "text") == [("rec.wav@1", "go")]
+
+
+def test_a_user_who_takes_one_item_of_each_list_is_told_of_the_others(here):
+    make(here, {"m.jsonl": jsonl({"text": WARM, "takes": [{"file": "a.wav"}, {"file": "b.wav"}]})})
+    gathered = gather("m.jsonl", columns={"path": "takes.0.file"})
+    assert fields(gathered, "id") == [("a.wav",)]
+    assert fields(gather("m.jsonl", **advice(gathered.warnings[0])), "id") == [
+        ("a.wav",),
+        ("b.wav",),
+    ]

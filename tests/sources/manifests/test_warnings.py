@@ -41,10 +41,10 @@ def test_an_ogg_file_without_an_end_mark_is_counted_in_a_warning(here):
 
 
 def test_a_warning_reaches_the_summary_and_the_dataset_even_when_quiet(here, cli):
-    make(here, {"m.csv": "path,label\na.wav,dog\nb.wav,Dog\n"})
+    make(here, {"m.csv": "path,text\na.wav,дождь стучит по крыше сарая\n".encode("cp1251")})
     result = cli("build", "m.csv", "-o", "out", "--quiet")
-    assert (result.returncode, 'Warning: The labels "Dog", "dog"' in result.stdout) == (0, True)
-    assert any('"Dog"' in warning for warning in dataset_json(here / "out")["warnings"])
+    assert (result.returncode, "Warning: m.csv is not UTF-8" in result.stdout) == (0, True)
+    assert any("Windows-1251" in warning for warning in dataset_json(here / "out")["warnings"])
 
 
 def test_plan_shows_the_first_rows_as_they_were_understood(here, cli):
