@@ -14,7 +14,7 @@ from soundshard.sources.folders import names
 from soundshard.sources.folders.generic import grouped
 from soundshard.sources.folders.tree import File, Folder, NameTest
 from soundshard.sources.globs import Globs
-from soundshard.sources.manifest.columns import flags
+from soundshard.sources.manifest.choices import flags
 from soundshard.storage.archives.view import View
 
 _FILES_SHOWN = 3

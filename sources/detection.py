@@ -8,6 +8,7 @@ from soundshard import storage
 from soundshard.configs.description import SHIPPED_NAMES, Description, shipped_description
 from soundshard.core.errors import SoundshardError, UsageError, listed
 from soundshard.sources import tools
+from soundshard.sources.accounting import FileFilter
 from soundshard.sources.advice import no_corpus_error
 from soundshard.sources.annotations.rows import open_annotation
 from soundshard.sources.corpus import SourceOptions
@@ -138,7 +139,7 @@ def described_table(kind: Kind, table: File, options: SourceOptions) -> Describe
     found = Pattern(description.table).found(table)
     if description.audio:
         place = options.audio_root or found.root
-        top = build_tree(place, storage.walk(place))
+        top = build_tree(place, FileFilter(place, options).kept(storage.walk(place)))
     else:
         folder = table.folder.path
         top = build_tree(folder, storage.children(folder).files if description.classes else [])

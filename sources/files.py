@@ -21,7 +21,7 @@ _BAD_NAME = rejected("bad_name", "The file's path is not valid UTF-8. Rename the
 
 
 class FileFinder:
-    """Remembers what it has listed, so keep one for a whole source."""
+    """Finds files on any store. It remembers what it has listed, so keep one for a whole source."""
 
     def __init__(self, lists_buckets: bool = True) -> None:
         self.top = ""  # the folder that the user named, if this answers from its listing
@@ -41,8 +41,8 @@ class FileFinder:
         """A local file whose name differs from this one only by spaces around it."""
         folder, name = posixpath.split(path)
         with contextlib.suppress(OSError):
-            is_near = storage.is_local(path) and "\0" not in path
-            if is_near and (odd := self._odd_spellings(folder).get(nfc(name).strip())):
+            is_listable = storage.is_local(path) and "\0" not in path
+            if is_listable and (odd := self._odd_spellings(folder).get(nfc(name).strip())):
                 return self.find(f"{folder}/{odd}")
         return None
 
@@ -53,7 +53,10 @@ class FileFinder:
         return None if bucket == path else self._buckets[bucket].find(path)
 
     def _respell(self, path: str) -> str:
-        """Name by name, because a folder and its files often come from different systems."""
+        """The path in the Unicode forms that the store has.
+
+        Each name is looked up alone, because a folder and its files often come from two systems.
+        """
         names = path.split("/")
         if len(names) > 256 or "\0" in path:
             return path
@@ -74,9 +77,9 @@ def _odd_spellings(folder: str) -> dict[str, str]:
 class _Bucket:
     """What is known of one bucket's objects.
 
-    Listing a row's folder suits large folders, and walking the whole tree suits a folder for each
-    clip. Which holds is unknown, so each listing is matched by a page of the walk: together they
-    take about twice the requests of the better one.
+    With a few large folders, it is cheapest to list each row's folder. With a folder for each clip,
+    it is cheapest to walk the whole tree. We do not know which is the case, so we fetch one page of
+    the walk for each folder that we list. That takes about twice the requests of the better way.
     """
 
     def __init__(self) -> None:
@@ -131,10 +134,11 @@ def _escaped(text: str) -> str:
 
 
 def reject_invalid_name(row: Row) -> Row:
-    """Drop a row whose path is not Unicode, and escape what came from it, which JSON must hold."""
+    """Reject a row whose path is not Unicode. Its fields are escaped, so JSON can hold them."""
     if row.path.isascii() or _escaped(row.path) == row.path:
         return row
     for field in "id", "path", "origin", "split", "speaker":
-        setattr(row, field, (text := getattr(row, field)) and _escaped(text))
+        if text := getattr(row, field):
+            setattr(row, field, _escaped(text))
     row.labels, row.drop = tuple(map(_escaped, row.labels)), _BAD_NAME
     return row

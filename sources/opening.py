@@ -27,6 +27,7 @@ from soundshard.sources.kinds import (
     with_flags,
 )
 from soundshard.sources.manifest import open_manifest
+from soundshard.sources.manifest.table import Table
 from soundshard.sources.rules import RowRules, all_split_or_none
 from soundshard.storage import Entry
 from soundshard.storage.archives.names import is_archive
@@ -74,8 +75,21 @@ def _open_file(file: File, kind: Kind | None, options: SourceOptions) -> Corpus:
     kind = kind or detection.detect_file(file, options)
     description = with_flags(kind.description, options)
     corpus = _read_file(file, kind, description, options)
+    if isinstance(corpus, Table) and description.layout == "manifest":
+        description = _with_what_was_detected(description, corpus)
     _follow(description, corpus, file.folder.path)
     return corpus
+
+
+def _with_what_was_detected(description: Description, manifest: Table) -> Description:
+    """The description with the columns, separator and code page that the reader settled on."""
+    has_separator = manifest.delimiter not in ("", "\0")  # JSON and plain lists have none
+    detected = {
+        "columns": description.columns | manifest.roles,
+        "delimiter": manifest.delimiter if has_separator else description.delimiter,
+        "encoding": description.encoding or manifest.encoding or None,
+    }
+    return description.model_copy(update=detected)
 
 
 def _read_file(file: File, kind: Kind, description: Description, flags: SourceOptions) -> Corpus:
@@ -179,8 +193,10 @@ def _open_tree(
     def accounted(rows: Iterator[Row]) -> Iterator[Row]:
         if layout and layout.reads:  # now, since --limit may never come to the end of the rows
             check_all_used(top, corpus, options, view, still_to_read=layout.reads)
-        if layout and layout.generic and checks_folders:
-            generic.check_split_folders(top)
+        if layout and layout.generic and checks_folders and (first := next(rows, None)):
+            if not first.split:  # or else the folders' names do not decide
+                generic.check_split_folders(top)
+            rows = itertools.chain([first], rows)
         if options.needs_splits and not corpus.may_lack_splits:
             rows = all_split_or_none(rows, has_sibling_files=len(archives) > 1)
         yield from map(reject_invalid_name, rows)

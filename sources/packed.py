@@ -18,7 +18,12 @@ from soundshard.sources.corpus import Corpus
 from soundshard.sources.files import reject_invalid_name
 from soundshard.sources.folders import names
 from soundshard.sources.folders.tree import Folder
-from soundshard.sources.splits import is_split_word, split_in_name, splits_of_files
+from soundshard.sources.splits import (
+    is_split_word,
+    split_in_folders,
+    split_in_name,
+    splits_of_files,
+)
 from soundshard.storage import Entry
 from soundshard.storage.archives.names import (
     earlier_disks,
@@ -130,11 +135,12 @@ def with_splits_of_archives(
         splits = dict(zip(archives, splits_of_files(places), strict=True))
 
     def with_split(row: Row) -> Row:
-        if not row.split:
-            found = (
-                splits[path] for path in possible_containers(view.real(row.path)) if path in splits
-            )
-            row.split = next(found, "")
+        containers = possible_containers(view.real(row.path))
+        if archive := next((path for path in containers if splits.get(path)), None):
+            # A split that came from a folder around the archive has been weighed already.
+            around = archive.removeprefix(f"{view.folder}/").split("/")[:-1]
+            if not row.split or (archive != view.folder and row.split == split_in_folders(around)):
+                row.split = splits[archive]
         return row
 
     return map(with_split, rows) if any(splits.values()) else rows

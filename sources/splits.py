@@ -61,11 +61,9 @@ def splits_of_files(places: Sequence[str]) -> list[str]:
 def splits_of_sources(locations: Sequence[str]) -> list[str]:
     """The split that each source is named for, as in `train.csv en/dev/clips.csv`, or ""."""
     paths = [location.split("/") for location in locations]
-    shared = shared_depth(paths)  # these folders do not tell the sources apart
-    return [
-        split_in_name(parts[-1]) or (split_in_name(parts[-2]) if len(parts) - 2 >= shared else "")
-        for parts in paths
-    ]
+    shared = shared_depth(paths)  # these names do not tell the sources apart
+    own_names = (parts[shared:][-2:] for parts in paths)
+    return [split_in_folders(names) for names in own_names]
 
 
 def shared_depth(paths: Sequence[Sequence[str]]) -> int:

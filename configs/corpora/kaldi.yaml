@@ -8,6 +8,7 @@ may_be_unused:  # what Kaldi's scripts derive from the tables that are read
   - vad.scp
   - frame_shift
   - conf/*.conf
-  - split*/*/*
+  - split*/?/*
+  - split*/??/*
   - stm
   - glm

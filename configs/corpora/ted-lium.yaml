@@ -6,4 +6,4 @@ columns: {offset: start, end: end}
 splits: {data: train}
 skip: {text: [ignore_time_segment_in_scoring]}
 copies: [legacy/train, speaker-adaptation]
-may_be_unused: [TEDLIUM.*.dic, "*.glm"]
+may_be_unused: [TEDLIUM.*.dic, "*.glm", data/ctl, TEDLIUM_release*/doc, TEDLIUM_release*/LM]

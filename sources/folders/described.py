@@ -15,14 +15,14 @@ from soundshard.core.unicode import nfc
 from soundshard.sources.corpus import SourceOptions
 from soundshard.sources.files import reject_invalid_name
 from soundshard.sources.folders.layout import FolderCorpus
-from soundshard.sources.folders.names import is_audio, stem
+from soundshard.sources.folders.names import is_audio, stem, suffix
 from soundshard.sources.folders.patterns import FIELD, Fields, Found, Pattern
 from soundshard.sources.folders.tree import File, Folder
 from soundshard.sources.label_map import read_label_aliases, read_label_map
 from soundshard.sources.lines import read_lines
 from soundshard.sources.manifest import read_table
 from soundshard.sources.manifest.columns import ROLES, assign, position
-from soundshard.sources.manifest.guesses import claims
+from soundshard.sources.manifest.lengths import audio_header
 from soundshard.sources.manifest.paths import PathResolver
 from soundshard.sources.manifest.rows import RowMaker
 from soundshard.sources.manifest.table import RawRow, Table, as_text
@@ -129,7 +129,7 @@ class Described(FolderCorpus):
         for row in rows:
             if measured < _CLIPS_MEASURED and not row.drop and row.duration is None:
                 measured += 1
-                if (seconds := claims(row)[1]) > longest:
+                if (seconds := audio_header(row).seconds) > longest:
                     problem = f"{row.path} lasts {seconds:.0f} s, so it is not cut to its clip."
                     raise SoundshardError(printable(f"{problem} {self.described.note}"))
             yield row
@@ -208,9 +208,19 @@ class Described(FolderCorpus):
         clips = (found for found in files if is_audio(found.file.name))
         if "." not in pattern.text.rpartition("}")[2]:
             return clips
-        # a.flac and a.wav would be one clip twice. The second stays unused, which stops the run.
         copies = itertools.groupby(clips, lambda clip: (clip.file.folder, stem(clip.file.name)))
-        return (next(group) for _, group in copies)
+        return (self._only_copy(*group) for _, group in copies)
+
+    def _only_copy(self, first: Found, *others: Found) -> Found:
+        """a.flac and a.wav would be one clip twice, and only the user knows which is meant."""
+        if others and self.named_table:  # in a folder, the second stays unused and stops the run
+            raise SoundshardError(
+                printable(
+                    f"{first.file.path} and {others[0].file.name} are the same clip. "
+                    f"Leave one kind out, as with --ignore '*{suffix(others[0].file.name)}'."
+                )
+            )
+        return first
 
     def _make_index(self, pattern: Pattern, shared: tuple[str, ...]) -> dict[str, list[File]]:
         """The files that match a pattern, by the values of the `shared` fields."""

@@ -6,6 +6,7 @@ import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from soundshard import storage
 from soundshard.core.drops import Drop, rejected
@@ -19,8 +20,16 @@ from soundshard.sources.manifest.paths import PathResolver
 from soundshard.sources.splits import is_subset_name, split_in_name
 
 _SIDES = {"A": 0, "B": 1, "1": 0, "2": 1}
-_COMMAND = "wav.scp gives a shell command, and commands are never run. Put the audio file's path "
-_COMMAND += "there: most formats, SPHERE and FLAC among them, are read directly."
+_COMMAND = (
+    "wav.scp gives a shell command, and commands are never run. Put the audio file's path there: "
+    "most formats, SPHERE and FLAC among them, are read directly."
+)
+
+
+class _Line(NamedTuple):
+    origin: str
+    key: str
+    value: str
 
 
 @layout(lambda folder: folder.file("wav.scp"), "a wav.scp", flags=("--audio-root",))
@@ -29,7 +38,7 @@ def kaldi(corpus: FolderCorpus) -> Iterator[Row]:
         for root in corpus.roots:
             is_named = len(corpus.roots) > 1 or is_subset_name(root.name)
             split = nfc(root.name) if is_named else split_in_name(root.place)
-            for row in _rows(root, corpus):
+            for row in _DataFolder(root, corpus).rows():
                 row.split = split
                 yield row
 
@@ -37,58 +46,96 @@ def kaldi(corpus: FolderCorpus) -> Iterator[Row]:
     return rows()
 
 
-def _rows(root: Folder, corpus: FolderCorpus) -> Iterator[Row]:
-    def entries(name: str) -> Iterator[tuple[str, str, str]]:
-        return ((origin, *key_and_rest(line)) for origin, line in corpus.lines(root.file(name)))
+class _DataFolder:
+    """The tables of one data folder, which are joined on their keys."""
 
-    def dropped(id: str, origin: str, drop: Drop) -> Row:
-        return Row(id, f"{corpus.top.path}/{origin.rpartition(':')[0]}", origin, drop=drop)
+    def __init__(self, root: Folder, corpus: FolderCorpus) -> None:
+        self._root, self._corpus = root, corpus
+        self._repeated_keys: list[Row] = []
+        self._recordings = self._table("wav.scp")
+        self._texts = self._table("text")
+        self._speakers = self._table("utt2spk")
+        self._genders = self._table("spk2gender")
+        files = [line.value for line in self._recordings.values()]
+        self._paths = _resolver(root, corpus, [f for f in files if not _why_not_a_path(f)])
+        self._channels = self._read_channels()
 
-    def table(name: str) -> dict[str, tuple[str, str]]:
-        found: dict[str, tuple[str, str]] = {}
-        for origin, key, value in entries(name):
-            if (first := found.setdefault(key, (origin, value))[0]) != origin:
-                drop = rejected("duplicate_id", f"{quoted(key)} is at {first} too. Delete one.")
-                repeats.append(dropped(f"{key}@{origin.removeprefix(root.place)}", origin, drop))
-        return found
+    def rows(self) -> Iterator[Row]:
+        without_segment = set(self._recordings)
+        for segment in self._segments():
+            recording, *times = nfc(segment.value).split() or [""]
+            without_segment.discard(recording)
+            row = self._row_with_audio(segment, recording)
+            _cut(row, times)
+            if text := self._texts.pop(segment.key, None):
+                row.text = " ".join(text.value.split()) or None
+            if speaker := self._speakers.get(segment.key):
+                row.speaker = speaker.value or None
+            if gender := self._genders.get(row.speaker or ""):
+                row.columns = self._corpus.columns({"gender": gender.value})
+            yield row
+        self._leave_out(without_segment)
+        no_audio = rejected("missing", "This text has no audio. List it in segments or wav.scp.")
+        for text in self._texts.values():
+            yield self._dropped(text.key, text.origin, no_audio)
+        yield from self._repeated_keys
 
-    repeats: list[Row] = []
-    recordings, texts, speakers, genders = map(table, ("wav.scp", "text", "utt2spk", "spk2gender"))
-    paths = _resolver(root, corpus, [v for _, v in recordings.values() if not _why_not_a_path(v)])
-    # Channels are for recordings that share a file. With a file each, a side is the whole file.
-    sides: dict[str, dict[str, int]] = defaultdict(dict)
-    for _, key, rest in entries("reco2file_and_channel"):
-        if key in recordings and rest[-1:] in _SIDES:
-            sides[recordings[key][1]][key] = _SIDES[rest[-1]]
-    whole = ((origin, key, key) for key, (origin, _) in recordings.items())
-    unused = set(recordings)
-    for origin, key, rest in entries("segments") if root.file("segments") else whole:
-        name, *times = nfc(rest).split() or [""]
-        unused.discard(name)
-        listed, path = recordings.get(name, (origin, ""))
-        if name not in recordings:
-            row = dropped(key, origin, rejected("missing", f"Add {quoted(name)} to wav.scp."))
-        elif drop := _why_not_a_path(path):
-            row = dropped(key, listed, drop)
-        else:
-            row, call = Row(key, "", origin), sides.get(path, {})
-            row.channel = call.get(name) if len(set(call.values())) > 1 else None
-            paths.attach(row, path := _normal(path), paths.find(path))
-        _cut(row, times)
-        row.text = " ".join(texts.pop(key, ("", ""))[1].split()) or None
-        row.speaker = speakers.get(key, ("", ""))[1] or None
-        if gender := genders.get(row.speaker or ""):
-            row.columns = corpus.columns({"gender": gender[1]})
-        yield row
-    for name in unused:  # the corpus lists these and wants no part of them, so they are not strays
-        if not _why_not_a_path(path := recordings[name][1]):
-            paths.find(_normal(path))
-    if unused:
-        example = f"{len(unused):,}, such as {quoted(min(unused))}"
-        corpus.notes.append(f"{root.place}wav.scp: recordings without a segment: {example}.")
-    no_audio = rejected("missing", "This text has no audio. List it in segments or wav.scp.")
-    yield from (dropped(key, origin, no_audio) for key, (origin, _) in texts.items())
-    yield from repeats
+    def _lines(self, name: str) -> Iterator[_Line]:
+        for origin, text in self._corpus.lines(self._root.file(name)):
+            yield _Line(origin, *key_and_rest(text))
+
+    def _table(self, name: str) -> dict[str, _Line]:
+        """A file's lines by key. A line that repeats a key becomes a rejected row."""
+        table: dict[str, _Line] = {}
+        for line in self._lines(name):
+            first = table.setdefault(line.key, line)
+            if first is not line:
+                message = f"{quoted(line.key)} is at {first.origin} too. Delete one."
+                id = f"{line.key}@{line.origin.removeprefix(self._root.place)}"
+                drop = rejected("duplicate_id", message)
+                self._repeated_keys.append(self._dropped(id, line.origin, drop))
+        return table
+
+    def _segments(self) -> Iterator[_Line]:
+        """Without a `segments` file, each recording is one segment."""
+        if self._root.file("segments"):
+            return self._lines("segments")
+        return (line._replace(value=line.key) for line in self._recordings.values())
+
+    def _read_channels(self) -> dict[str, int]:
+        """By recording. Only the sides of a call that share one file are channels of it."""
+        sides_by_file: dict[str, dict[str, int]] = defaultdict(dict)
+        for line in self._lines("reco2file_and_channel"):
+            if line.key in self._recordings and line.value[-1:] in _SIDES:
+                sides_by_file[self._recordings[line.key].value][line.key] = _SIDES[line.value[-1]]
+        calls = (sides for sides in sides_by_file.values() if len(set(sides.values())) > 1)
+        return {recording: channel for sides in calls for recording, channel in sides.items()}
+
+    def _row_with_audio(self, segment: _Line, recording: str) -> Row:
+        if not (listed := self._recordings.get(recording)):
+            drop = rejected("missing", f"Add {quoted(recording)} to wav.scp.")
+            return self._dropped(segment.key, segment.origin, drop)
+        if why_not := _why_not_a_path(listed.value):
+            return self._dropped(segment.key, listed.origin, why_not)
+        row = Row(segment.key, "", segment.origin, channel=self._channels.get(recording))
+        path = _normal(listed.value)
+        self._paths.attach(row, path, self._paths.find(path))
+        return row
+
+    def _leave_out(self, recordings: set[str]) -> None:
+        """The corpus lists these recordings and wants no part of them, so they count as used."""
+        for recording in recordings:
+            if not _why_not_a_path(path := self._recordings[recording].value):
+                self._paths.find(_normal(path))
+        if recordings:
+            self._corpus.notes.append(
+                f"{self._root.place}wav.scp: recordings without a segment: {len(recordings):,}, "
+                f"such as {quoted(min(recordings))}."
+            )
+
+    def _dropped(self, id: str, origin: str, drop: Drop) -> Row:
+        table = origin.rpartition(":")[0]
+        return Row(id, f"{self._corpus.top.path}/{table}", origin, drop=drop)
 
 
 def _resolver(root: Folder, corpus: FolderCorpus, values: list[str]) -> PathResolver:
@@ -96,7 +143,8 @@ def _resolver(root: Folder, corpus: FolderCorpus, values: list[str]) -> PathReso
     paths, parent = corpus.paths(f"{root.path}/wav.scp"), posixpath.dirname(root.path)
     if not corpus.options.audio_root:
         bases = root.path, parent, posixpath.dirname(parent), os.getcwd()
-        paths.roots = {base: "" for base in bases if ":" not in base[-2:]}
+        is_only_a_scheme = re.compile(r":/?$").search  # what is above s3://bucket is no folder
+        paths.roots = {base: "" for base in bases if not is_only_a_scheme(base)}
     paths.settle([_normal(value) for value in values[:1000]])
     if paths.root and not corpus.options.audio_root:
         where = f"are taken from {paths.root}; --audio-root names another folder"

@@ -18,6 +18,7 @@ from soundshard.sources.folders.tree import File, Folder, ListedFiles, NameTest
 from soundshard.sources.lines import read_lines
 from soundshard.sources.manifest.paths import PathResolver
 from soundshard.sources.manifest.table import Item
+from soundshard.sources.manifest.texts import is_pointer
 from soundshard.sources.splits import is_split_word, split_in_folders
 
 _THREADS = 32
@@ -72,6 +73,9 @@ class FolderCorpus(Corpus):
         try:
             lines = self.transcript(file).values() if file else [row.text or ""]
             row.text = " ".join(line for line in lines if not line.startswith(comment)) or None
+            if file and row.text and is_pointer(row.text):
+                problem = f"{file.place} holds the path of another file, and no transcript."
+                raise reject("bad_transcript", f"{problem} Put that file's text in its place.")
         except DropError as error:
             row.drop = row.drop or error.drop
         return row

@@ -17,11 +17,13 @@ from soundshard.sources.folders.tree import File, Folder
 from soundshard.sources.lines import key_and_rest
 from soundshard.sources.manifest import read_table
 from soundshard.sources.manifest.rows import RowMaker
+from soundshard.sources.manifest.table import RawRow
 from soundshard.sources.splits import is_split_word, is_subset_name
 
 Utterance = tuple[str, str, str]  # the origin, the stem of its audio file, and its text
 
 _TRANS = re.compile(r"\.trans\.txt$").search
+_SAMPLE_NUMBERS = re.compile(r"^\d+ \d+( |$)")  # with which a TIMIT transcript starts
 _PROMPTS = ("etc/PROMPTS", "etc/prompts-original", "etc/prompts.txt")
 _VOICE_TABLES = ("train.tsv", "dev.tsv", "test.tsv", "validated.tsv")
 
@@ -53,20 +55,27 @@ def _pair(utterances: Iterable[Utterance], folders: list[Folder], suffix: str) -
 
 
 def _is_chapter(folder: Folder) -> bool:
-    """A chapter that has lost its transcript is still known by the names of its audio."""
+    if any(map(_TRANS, folder.names)):
+        return True
+    # A chapter that has lost its transcript is still known by names such as 19/198/19-198-0.flac.
     prefix = "-".join(folder.path.split("/")[-2:])
-    flac = folder.files(lambda name: name.startswith(f"{prefix}-") and name.endswith(".flac"))
-    return any(map(_TRANS, folder.names)) or (prefix.replace("-", "").isdigit() and any(flac))
+    return prefix.replace("-", "").isdigit() and any(
+        name.startswith(f"{prefix}-") and name.endswith(".flac") for name in folder.names
+    )
 
 
 @layout(_is_chapter, "folders that hold audio and a .trans.txt file", transcribed=True)
 def librispeech(corpus: FolderCorpus) -> Iterator[Row]:
     """`<subset>/<speaker>/<chapter>/`, with one `.trans.txt` in each chapter."""
 
+    def utterances(chapter: Folder) -> Iterator[Utterance]:
+        for file in chapter.files(_TRANS):
+            for origin, line in corpus.transcript(file).items():
+                key, text = key_and_rest(line)
+                yield origin, key, " ".join(text.split())
+
     def read(chapter: Folder) -> list[Row]:
-        lines = (line for file in chapter.files(_TRANS) for line in corpus.transcript(file).items())
-        texts = ((origin, *key_and_rest(" ".join(line.split()))) for origin, line in lines)
-        return list(_pair(texts, [chapter], ".flac"))
+        return list(_pair(utterances(chapter), [chapter], ".flac"))
 
     subsets = [f"//{chapter.path}".split("/")[-3] for chapter in corpus.roots]
     are_several = len(set(subsets)) > 1
@@ -90,23 +99,36 @@ def timit(corpus: FolderCorpus) -> Iterator[Row]:
     def read(folder: Folder) -> Iterator[Row]:
         folder.pass_over(is_audio)
         for audio in folder.files(is_audio):
-            twin = stem(audio.name) if is_audio(stem(audio.name)) else ""
-            if not folder.file(twin):  # some copies add SA1.WAV.wav, in RIFF
-                yield corpus.with_text(audio.row(), text_beside(folder, twin or audio.name))
+            # Some copies add SA1.WAV.wav, which is SA1.WAV converted to RIFF.
+            original = stem(audio.name) if is_audio(stem(audio.name)) else audio.name
+            if original == audio.name or not folder.file(original):
+                yield corpus.with_text(audio.row(), text_beside(folder, original))
         yield from texts_without_audio(folder)
 
     for folder, rows in corpus.map(lambda root: (root, list(read(root))), corpus.roots):
         *_, part, dialect, speaker = f"//{folder.path}".upper().split("/")
-        part, dialect = (part, dialect) if re.fullmatch(r"DR\d", dialect) else (dialect, "")
+        if not re.fullmatch(r"DR\d", dialect):  # a copy without the dialects' folders
+            part, dialect = dialect, ""
         for row in rows:
-            row.text = re.sub(r"^\d+ \d+( |$)", "", " ".join((row.text or "").split())) or None
-            row.split, row.speaker = part.lower() if is_split_word(part) else "", speaker
+            words = " ".join((row.text or "").split())
+            row.text = _SAMPLE_NUMBERS.sub("", words) or None
+            row.split = part.lower() if is_split_word(part) else ""
+            row.speaker = speaker
             row.columns = corpus.columns({"dialect": dialect, "sex": speaker[0]})
             yield row
 
 
 def _recordings(submission: Folder) -> list[Folder]:
-    return [it for it in map(submission.child, ("wav", "flac")) if any(it.files(is_audio))]
+    """The folders that hold a submission's audio."""
+    folders = submission.child("wav"), submission.child("flac")
+    return [folder for folder in folders if any(folder.files(is_audio))]
+
+
+def _speaker_of_submission(name: str) -> str | None:
+    """From `kim-20200101-abc`. Each anonymous submission is taken to be another person."""
+    if not (match := re.fullmatch(r"(.+?)-\d{8}(-.*)?", name)):
+        return None
+    return name if match[1] == "anonymous" else match[1]
 
 
 def _is_submission(folder: Folder) -> object:
@@ -120,24 +142,28 @@ def voxforge(corpus: FolderCorpus) -> Iterator[Row]:
 
     def utterances(submission: Folder, texts: dict[str, File]) -> Iterator[Utterance]:
         file = next(filter(None, map(submission.file, _PROMPTS)), None)
-        for origin, line in corpus.transcript(file).items() if file else ():
+        prompts = corpus.transcript(file) if file else {}
+        for origin, line in prompts.items():
             path, text = key_and_rest(line)
-            key = stem(key) if is_audio(key := re.split(r"[\\/]", path)[-1]) else key
+            name = re.split(r"[\\/]", path)[-1]
+            key = stem(name) if is_audio(name) else name
             if key not in texts and not line.startswith(";"):
                 yield origin, key, text
         yield from ((text.place, key, "") for key, text in texts.items())
 
     def read(submission: Folder) -> list[Row]:
+        name = nfc(submission.name)
         texts = {nfc(stem(file.name)): file for file in submission.child("txt").files(is_text)}
-        folders, name = _recordings(submission) or [submission.child("wav")], nfc(submission.name)
+        folders = _recordings(submission) or [submission.child("wav")]
         rows = list(_pair(utterances(submission, texts), folders, f".{folders[0].name}"))
-        user = found[1] if (found := re.fullmatch(r"(.+?)-\d{8}(-.*)?", name)) else None
+        own_and_parent = submission.path.split("/")[:-3:-1]
         for row in rows:
             if text := texts.get(row.id):
-                row.drop = None if row.stamp else row.drop  # it needs no prompt
+                if row.stamp:  # a clip with its own text does not depend on the prompts
+                    row.drop = None
                 corpus.with_text(row, text, comment=(";",))
-            row.id, row.speaker = f"{name}/{row.id}", name if user == "anonymous" else user
-            row.split = next(filter(is_split_word, submission.path.split("/")[:-3:-1]), "")
+            row.id, row.speaker = f"{name}/{row.id}", _speaker_of_submission(name)
+            row.split = next(filter(is_split_word, own_and_parent), "")
         return rows
 
     # A submission without any text is no sign of VoxForge, but it is part of it.
@@ -146,38 +172,50 @@ def voxforge(corpus: FolderCorpus) -> Iterator[Row]:
 
 
 def _is_locale(folder: Folder) -> bool:
-    headers = (file.head().lower().split("\n")[0] for file in folder.files(_VOICE_TABLES.count))
-    names = ({cell.strip(' "\r') for cell in header.split("\t")} for header in headers)
-    return "clips" in folder.folders and any({"path", "sentence"} <= cells for cells in names)
+    if "clips" not in folder.folders:
+        return False
+    for file in filter(None, map(folder.file, _VOICE_TABLES)):
+        header = file.head().lower().partition("\n")[0]
+        if {"path", "sentence"} <= {cell.strip(' "\r') for cell in header.split("\t")}:
+            return True
+    return False
 
 
 @layout(_is_locale, "clips/, and validated.tsv or train.tsv with sentences", transcribed=True)
 def common_voice(corpus: FolderCorpus) -> Iterator[Row]:
     """`validated.tsv` counts only where the tables of the splits have no rows."""
+    corpus.may_lack_splits = True  # a small language has only validated.tsv
+    return (row for locale in corpus.roots for row in _locale_rows(locale, corpus))
+
+
+def _locale_rows(locale: Folder, corpus: FolderCorpus) -> Iterator[Row]:
     # --column and --delimiter are meant for the manifests among the sources.
     options = dataclasses.replace(corpus.options, columns={}, delimiter=None)
-    corpus.may_lack_splits = True  # a small language has only validated.tsv
-    for locale in corpus.roots:
-        row = None
-        for file in filter(None, map(locale.file, _VOICE_TABLES)):
-            split = stem(file.name).removeprefix("validated")
-            if not file.take().size or (row and not split):
-                continue
-            for record in (table := read_table(file.path, options)).records:
-                cells = {name.lower(): cell.strip() for name, cell in record.named.items()}
-                origin, name = f"{file.place}:{record.line}", cells.get("path")
-                if record.problem or not name:
-                    row = malformed(file, origin, record.problem or "It has no path. Mend it.")
-                else:
-                    row = locale.row(f"clips/{name}{'' if is_audio(name) else '.mp3'}", origin)
-                    row.text = cells.get("sentence") or None
-                    row.speaker = cells.get("client_id") or None
-                    accent = cells.get("accents", cells.get("accent", ""))  # releases differ
-                    row.columns = corpus.columns({**cells, "accent": accent, "accents": accent})
-                row.split = split
-                yield row
-            corpus.notes += table.notes
-            corpus.warnings += table.warnings
+    has_rows = False
+    for file in filter(None, map(locale.file, _VOICE_TABLES)):
+        split = stem(file.name).removeprefix("validated")
+        if not file.take().size or (has_rows and not split):
+            continue
+        table = read_table(file.path, options)
+        for record in table.records:
+            row = _voice_row(record, file, corpus)
+            row.split, has_rows = split, True
+            yield row
+        corpus.notes += table.notes
+        corpus.warnings += table.warnings
+
+
+def _voice_row(record: RawRow, table: File, corpus: FolderCorpus) -> Row:
+    cells = {name.lower(): cell.strip() for name, cell in record.named.items()}
+    origin, name = f"{table.place}:{record.line}", cells.get("path")
+    if record.problem or not name:
+        return malformed(table, origin, record.problem or "It has no path. Mend it.")
+    row = table.folder.row(f"clips/{name}" if is_audio(name) else f"clips/{name}.mp3", origin)
+    row.text = cells.get("sentence") or None
+    row.speaker = cells.get("client_id") or None
+    accent = cells.get("accents", cells.get("accent", ""))  # releases differ
+    row.columns = corpus.columns({**cells, "accent": accent, "accents": accent})
+    return row
 
 
 def _is_ljspeech(folder: Folder) -> bool:
@@ -212,20 +250,32 @@ def ljspeech(corpus: FolderCorpus) -> Iterator[Row]:
 
 
 def _ljspeech_rows(file: File, corpus: FolderCorpus) -> Iterator[Row]:
-    lines = {origin: [cell.strip() for cell in s.split("|")] for origin, s in corpus.lines(file)}
-    # Corpora that borrow this layout often put a speaker or an emotion in the third column.
-    pairs = [cells[1:3] for cells in itertools.islice(lines.values(), 100) if any(cells[2:3])]
-    unlike = [(a, b) for a, b in pairs if SequenceMatcher(None, a.lower(), b.lower()).ratio() < 0.5]
-    if 2 * len(unlike) > len(pairs):
-        second, third = ("".join(set(column)) for column in zip(*unlike, strict=True))
-        if len(third) < len(second) or third.count(" ") < second.count(" "):
-            raise SoundshardError(
-                f"{file.place}: the third column, with {quoted(unlike[0][1])}, does not look like "
-                "the second one normalised. Pass --column text=2 --column speaker=3, or "
-                "--column text=3 if it is the text."
-            )
-    sound = {origin: c for origin, c in lines.items() if c[0] and c[1:] and not any(c[3:])}
-    texts = ((origin, nfc(c[0]), "".join(c[2:]) or c[1]) for origin, c in sound.items())
-    yield from _pair(texts, [file.folder.child("wavs")], ".wav")
+    lines = {
+        origin: [cell.strip() for cell in line.split("|")] for origin, line in corpus.lines(file)
+    }
+    _check_third_column(file, list(itertools.islice(lines.values(), 100)))
+    utterances, faulty = [], []
+    for origin, (key, *texts) in lines.items():
+        if key and texts and not any(texts[2:]):
+            normalised = texts[1] if len(texts) > 1 else ""
+            utterances.append((origin, nfc(key), normalised or texts[0]))
+        else:
+            faulty.append(origin)
+    yield from _pair(utterances, [file.folder.child("wavs")], ".wav")
     message = "The line is not id|text or id|text|normalised text. Mend it."
-    yield from (malformed(file, origin, message) for origin in lines if origin not in sound)
+    yield from (malformed(file, origin, message) for origin in faulty)
+
+
+def _check_third_column(file: File, lines: list[list[str]]) -> None:
+    """Corpora that borrow this layout often put a speaker or an emotion in the third column."""
+    pairs = [(cells[1], cells[2]) for cells in lines if len(cells) > 2 and cells[2]]
+    unlike = [(a, b) for a, b in pairs if SequenceMatcher(None, a.lower(), b.lower()).ratio() < 0.5]
+    if 2 * len(unlike) <= len(pairs):
+        return
+    second, third = ("".join(set(column)) for column in zip(*unlike, strict=True))
+    if len(third) < len(second) or third.count(" ") < second.count(" "):
+        raise SoundshardError(
+            f"{file.place}: the third column, with {quoted(unlike[0][1])}, does not look like "
+            "the second one normalised. Pass --column text=2 --column speaker=3, or "
+            "--column text=3 if it is the text."
+        )

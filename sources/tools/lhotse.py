@@ -1,6 +1,5 @@
 """Lhotse's cuts, its recordings with their supervisions, and Shar."""
 
-import itertools
 import os
 import posixpath
 import re
@@ -130,17 +129,22 @@ def _twin(path: str, kind: str) -> str | None:
     return twin if twin != path and storage.stat(twin) else None
 
 
+def _usual_roots(manifest: str) -> list[str]:
+    """Where relative paths may start: the working folder, the manifest's, or one above that."""
+    roots, folder = [os.getcwd()], posixpath.dirname(manifest)
+    for _ in range(1 + _PARENTS_TRIED):
+        if ":" not in folder[-2:]:  # what is above s3://bucket is no folder
+            roots.append(folder)
+        folder = posixpath.dirname(folder)
+    return roots
+
+
 class _Manifest:
     """Makes rows of one manifest. Supervisions and recordings are first turned into cuts."""
 
     def __init__(self, path: str, split: str, options: SourceOptions, finder: FileFinder) -> None:
         self._path, self._split, self._options, self._finder = path, split, options, finder
-        home = posixpath.dirname(path)
-        parents = itertools.accumulate(
-            range(_PARENTS_TRIED), lambda folder, _: posixpath.dirname(folder), initial=home
-        )
-        usual = [os.getcwd(), *(folder for folder in parents if ":" not in folder[-2:])]
-        self._roots = [options.audio_root] if options.audio_root else usual
+        self._roots = [options.audio_root] if options.audio_root else _usual_roots(path)
         self._shar: dict[str, Entry] | None = None
 
     def rows(self, kind: str) -> Iterator[Row]:
@@ -202,6 +206,7 @@ class _Manifest:
                 yield f"{name}:{number}", f"{error}. Mend or remove the line."
 
     def _describe(self, row: Row, cut: _Cut) -> None:
+        """Give a row the id, text, speaker, labels and columns of a cut and its supervisions."""
         parts = sorted(cut.supervisions, key=lambda part: part.start)
         described = [{**(p.custom or {}), **msgspec.structs.asdict(p)} for p in parts]
         shared = {**(cut.custom or {}), "id": cut.id}
@@ -233,6 +238,7 @@ class _Manifest:
                 )
 
     def _find_audio(self, row: Row, cut: _Cut) -> None:
+        """Give a row its file, channel and range, or reject what only Lhotse can render."""
         if cut.type in ("MixedCut", "PaddingCut"):
             raise reject("unsupported", f"A {cut.type} needs mixing or padding. {_RENDER}")
         recording = cut.recording
@@ -266,7 +272,8 @@ class _Manifest:
         for root in self._roots:
             row.path = path if "://" in path else storage.join(root, path.removeprefix("./"))
             if entry := self._finder.find(row.path):
-                self._roots = [root] if row.path != path else self._roots
+                if row.path != path:  # all relative paths start from the same folder
+                    self._roots = [root]
                 return entry
         raise reject(
             "missing",

@@ -31,7 +31,7 @@ class Sample(NamedTuple):
     id: str  # unless a field gives one
     origin: str
     fields: Mapping[str, Any]
-    split: str = ""  # likewise
+    split: str = ""  # unless a field gives one
     drop: Drop | None = None
 
 
@@ -48,8 +48,8 @@ def open_samples(
         # Every path is absolute and lies outside this folder, so it is its row's default id.
         maker = RowMaker(table, PathResolver(f"samples/{name}", None))
         for row, sample in zip(maker.rows(), originals, strict=True):
-            _, path, time = row.id.partition(nfc(sample.path))
-            if path or row.id == row.origin:
+            _, is_default_id, time = row.id.partition(nfc(sample.path))
+            if is_default_id or row.id == row.origin:
                 row.id = nfc(sample.id) + time
             row.origin, row.split = sample.origin, row.split or sample.split
             row.drop = sample.drop or row.drop
@@ -85,7 +85,7 @@ def _is_flat(value: Any) -> bool:
 
 
 def first_object(path: str) -> dict[str, Any]:
-    """Of a file that is named like JSON, whether that holds lines or an array. Else nothing."""
+    """The first object in a file of JSON lines or a JSON array, or {} for any other file."""
     if not _JSON.search(path):
         return {}
     head = b"".join(itertools.islice(read_blocks(path), _BLOCKS_OF_A_FIRST_OBJECT))

@@ -10,7 +10,7 @@ import pytest
 from soundshard import storage
 from soundshard.pipeline import SoundshardError, UsageError, build
 from tests.sources.archives.packing import pack
-from tests.sources.corpora.helpers import make, read
+from tests.sources.corpora.helpers import make, read, sound
 from tests.support import audio_of, examples_by_id, write_clip
 
 AUDIO = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
@@ -68,6 +68,81 @@ def test_missing_shards_and_two_configurations_are_refused(tmp_path):
         read(tmp_path / "en")
     parquet(tmp_path / "de/train-00000-of-00001.parquet", [(b"a", "a.wav")])
     with pytest.raises(UsageError, match="two configurations"):
+        read(tmp_path)
+
+
+def test_stored_paths_are_ids_only_if_no_other_file_of_the_split_repeats_them(tmp_path):
+    parquet(tmp_path / "train-00000-of-00002.parquet", [(b"rain", "a.wav")])
+    parquet(tmp_path / "train-00001-of-00002.parquet", [(b"boats", "a.wav")])
+    parquet(tmp_path / "test-00000-of-00001.parquet", [(b"gate", "a.wav")])
+    assert sounds(read(tmp_path)) == {
+        "a.wav": b"gate",
+        "train-00000-of-00002.parquet:1": b"rain",
+        "train-00001-of-00002.parquet:1": b"boats",
+    }
+
+
+@pytest.mark.parametrize("form", ["binary", "large binary", "only bytes"])
+def test_parquet_may_hold_audio_files_in_other_forms(tmp_path, form):
+    clips = [sound("a"), sound("b")]
+    audio = {
+        "binary": pa.array(clips),
+        "large binary": pa.array(clips, pa.large_binary()),
+        "only bytes": pa.array([{"bytes": clip} for clip in clips]),
+    }[form]
+    columns = {"recording": audio, "cover": [b"\x89PNG"] * 2, "text": ["rain", "boats"]}
+    pq.write_table(pa.table(columns), tmp_path / "a.parquet")
+    found = read(tmp_path / "a.parquet")
+    assert (list(sounds(found).values()), list(found.texts.values())) == (clips, ["rain", "boats"])
+
+
+def test_decoded_samples_in_parquet_are_refused_by_name(tmp_path):
+    audio = [{"array": [0.0, 0.1], "sampling_rate": 8000, "path": "a.wav"}]
+    pq.write_table(pa.table({"audio": audio, "text": ["rain"]}), tmp_path / "a.parquet")
+    with pytest.raises(SoundshardError, match="array"):
+        read(tmp_path / "a.parquet")
+
+
+@pytest.mark.parametrize(
+    ("fields", "options"),
+    [
+        ({"caption": "a dog barks"}, {}),
+        ({"said": "a dog barks"}, {"columns": {"text": "said"}}),
+        ({"meta": {"text": "a dog barks"}}, {"columns": {"text": "meta.text"}}),
+        ({"text": "a dog barks", "snr": float("nan")}, {}),
+    ],
+)
+def test_a_sidecar_may_keep_its_text_under_any_key(tmp_path, fields, options):
+    pack(tmp_path / "train-000000.tar", {"a.wav": b"sound", "a.json": lines(fields)})
+    assert read(tmp_path, **options).texts == {"train/a.wav": "a dog barks"}
+
+
+def test_sidecars_of_unknown_keys_stop_the_run_and_are_shown(tmp_path):
+    pack(tmp_path / "train-000000.tar", {"a.wav": b"sound", "a.json": lines({"said": "a dog"})})
+    with pytest.raises(SoundshardError, match=r"--source-kind webdataset.*said.*a dog"):
+        read(tmp_path)
+
+
+def test_a_sidecar_s_own_path_field_can_be_kept(tmp_path):
+    make(tmp_path, {"a.wav": "sound", "a.json": lines({"text": "hi", "path": "old/a.mp3"})})
+    assert read(tmp_path, wanted_columns=("path",)).rows["a.wav"].columns == {"path": "old/a.mp3"}
+
+
+def test_an_extended_nemo_set_is_read_from_its_newest_manifest(tmp_path):
+    rows = [{"audio_filepath": f"{n}.wav", "text": "hi", "shard_id": n} for n in range(3)]
+    rows[1] |= {"_skipme": "low character rate"}
+    rows[2] |= {"_skipme": "", "snr": float("nan")}
+    for number in range(3):
+        pack(tmp_path / f"audio_{number}.tar", {f"{number}.wav": b"sound"})
+    manifests = {
+        "tarred_audio_manifest.json": lines(*rows[:1]),
+        "tarred_audio_manifest_version_2.json": lines(*rows[:2]),
+        "tarred_audio_manifest_version_10.json": lines(*rows),
+    }
+    found = read(make(tmp_path, manifests | {"metadata_version_10.yaml": "version: 10"}))
+    assert (list(found.texts), found.drops) == (["0.wav", "2.wav"], {"1.wav": "skipped"})
+    pack(tmp_path / "audio_3.tar", {"3.wav": b"sound"})
+    with pytest.raises(SoundshardError, match=r"Archives: audio_3\.tar"):
         read(tmp_path)
 
 
@@ -144,6 +219,19 @@ def test_lhotse_supervisions_are_cut_from_their_recordings(tmp_path):
         assert found.drops == {"s3": "missing"}
 
 
+def test_lhotse_s_supervisions_are_not_lost_beside_the_cuts_of_another_split(tmp_path):
+    cut = {"id": "c", "type": "MonoCut", "duration": 9.0, "recording": recording()}
+    files = {
+        "m/cuts_train.jsonl": lines(cut | {"custom": {"snr": float("nan")}}),
+        "m/recordings_train.jsonl": lines(recording()),
+        "audio/a.wav": "sound",
+    }
+    assert read(make(tmp_path, files) / "m").splits == {"c": "train"}
+    make(tmp_path, {"m/supervisions_test.jsonl": lines(supervision("s", 0, 1))})
+    with pytest.raises(SoundshardError, match=r"Tables: supervisions_test\.jsonl"):
+        read(tmp_path / "m")
+
+
 def test_what_a_cut_asks_for_and_is_not_done_is_a_reject_that_says_so(tmp_path):
     def cut(id, **fields):
         return {"id": id, "type": "MonoCut", "start": 1, "duration": 2, **fields}
@@ -165,21 +253,22 @@ def test_what_a_cut_asks_for_and_is_not_done_is_a_reject_that_says_so(tmp_path):
         "mixed": "mixing",
         "fast": "Speed",
         "shell": "not run",
-        "over": "untrue",
+        "over": "keep_overlapping=False",
     }.items():
         assert word in found.rows[id].drop.message
     assert not (tmp_path / "ran").exists()
 
 
-def test_shar_takes_each_cuts_audio_from_its_tar(tmp_path):
+@pytest.mark.parametrize("number", [".000000", ""])
+def test_shar_takes_each_cuts_audio_from_its_tar(tmp_path, number):
     stored = recording("", "shar", channels=[1])
     cuts = [
         {"id": id, "type": "MonoCut", "duration": 9.0, "channel": 1, "recording": stored}
         for id in ("a_sp0.9", "b")
     ]
-    make(tmp_path, {"cuts.000000.jsonl.gz": gzip.compress(lines(*cuts))})
+    make(tmp_path, {f"cuts{number}.jsonl.gz": gzip.compress(lines(*cuts))})
     members = {"a_sp0.9.flac": b"a", "a_sp0.9.json": b"{}", "b.nodata": b"", "b.nometa": b""}
-    pack(tmp_path / "recording.000000.tar", members)
+    pack(tmp_path / f"recording{number}.tar", members)
     found = read(tmp_path)
     assert (sounds(found), found.drops) == ({"a_sp0.9": b"a"}, {"b": "missing"})
     assert found.rows["a_sp0.9"].channel is None

@@ -1,7 +1,19 @@
+import io
+import zlib
 from collections import Counter
 from types import SimpleNamespace
 
+import numpy as np
+import soundfile
+
 from soundshard.sources import SourceOptions, open_source
+
+
+def sound(name, seconds=0.1):
+    """The bytes of a WAV file, whose noise differs with `name`."""
+    noise = np.random.default_rng(zlib.crc32(name.encode())).uniform(-0.3, 0.3, int(seconds * 8000))
+    soundfile.write(file := io.BytesIO(), noise, 8000, format="WAV")
+    return file.getvalue()
 
 
 def make(folder, files):
@@ -24,6 +36,8 @@ def read(location, **options):
         kind=corpus.kind,
         transcribed=corpus.transcribed,
         classes=corpus.classes,
+        description=corpus.description,
+        warnings=corpus.warnings,
         notes="\n".join(corpus.notes),
         rows=by_id,
         texts={row.id: row.text for row in kept},

@@ -88,3 +88,10 @@ def test_dcase_rejects_only_the_clip_with_an_unknown_label(tmp_path):
     assert row.origin.endswith(".csv:5")
     assert 'Closest: "Truck"' in row.drop.message
     assert "evaluation_set.csv is absent" in found.notes
+
+
+def test_speech_commands_with_one_of_its_two_lists_stops_until_the_other_is_there(tmp_path):
+    make(tmp_path, {"yes/a.wav": "", "yes/b.wav": "", "validation_list.txt": "yes/a.wav"})
+    with pytest.raises(SoundshardError, match=r"lacks testing_list\.txt.*an empty file"):
+        read(tmp_path)
+    assert read(make(tmp_path, {"testing_list.txt": ""})).sizes == {"val": 1, "train": 1}
