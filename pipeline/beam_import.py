@@ -1,4 +1,8 @@
-"""Importing Beam is the largest fixed cost of a local run, and half of it is for connectors."""
+"""Import Beam quickly. That is the largest fixed cost of a local run.
+
+Half of the time goes to connectors that a build never uses. A process that runs only soundshard,
+such as the command or a worker, leaves them out. A user's own process gets all of Beam.
+"""
 
 import contextlib
 import gc
@@ -26,30 +30,31 @@ _process_is_ours = False
 
 
 def claim_process() -> None:
-    """Promise that no code of a user's will want Beam's connectors in this process."""
+    """Declare that this process runs only soundshard, and is not a user's program."""
     global _process_is_ours
     _process_is_ours = True
 
 
 def process_is_ours() -> bool:
+    """Whether `claim_process` was called."""
     return _process_is_ours
 
 
 def import_beam() -> None:
-    """Import Beam: in a process of ours, without connectors. Their libraries stay usable."""
+    """Import Beam. If its connectors are left out, their libraries can still be imported later."""
     with quietly():  # which also waits for another thread that is importing it
         if "apache_beam" in sys.modules:
             return
-        with _sparingly() if _process_is_ours else contextlib.nullcontext():
-            import apache_beam.io.gcp.pubsub  # every sink would, with its client
+        with _without_connectors() if _process_is_ours else contextlib.nullcontext():
+            import apache_beam.io.gcp.pubsub  # or the sink would import it, with its client
             import apache_beam.runners.portability.fn_api_runner
             import apache_beam.runners.worker.sdk_worker_main  # noqa: F401
 
 
 def spare_pandas() -> None:
-    """Arrow imports pandas at its first array, which costs a third of a second and 40 MB.
+    """Keep Arrow from importing pandas, which it does when it makes its first array.
 
-    If that fails once, it tries again only when it is really asked for pandas.
+    We let that import fail once. Arrow then tries again only if it is asked for a DataFrame.
     """
     if _process_is_ours and "pandas" not in sys.modules:
         import pyarrow
@@ -64,10 +69,10 @@ def spare_pandas() -> None:
 
 
 @contextlib.contextmanager
-def _sparingly() -> Iterator[None]:
+def _without_connectors() -> Iterator[None]:
     hidden = [name for name in _OPTIONAL if name not in sys.modules]
     sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]  # None fails the import
-    gc.disable()  # none of it is garbage
+    gc.disable()  # importing makes many objects, and none of them is garbage
     try:
         yield
     finally:

@@ -1,4 +1,7 @@
-"""Start the Python processes that work for this one."""
+"""Start child processes that run Python, and give them the right environment.
+
+`benchmarks/processes.py` compares `Child` with loky, pebble and `concurrent.futures`.
+"""
 
 import gc
 import os
@@ -8,10 +11,12 @@ import subprocess
 import sys
 import threading
 from collections.abc import Callable
+from multiprocessing.connection import Connection, Pipe
+from multiprocessing.context import ForkProcess
 
 from soundshard.pipeline.beam_import import process_is_ours
 
-# One process for each core leaves no room for a library's own threads.
+# There is one process for each core, so a library's own threads would only compete with them.
 _ONE_THREAD = (
     "OMP_NUM_THREADS",
     "OPENBLAS_NUM_THREADS",
@@ -20,11 +25,11 @@ _ONE_THREAD = (
 )
 # Have glibc keep freed memory for the next clip: fresh pages cost more than filling them does.
 _KEEP_PAGES = {"MALLOC_MMAP_THRESHOLD_": str(32 * 2**20), "MALLOC_TRIM_THRESHOLD_": str(64 * 2**20)}
-_MOST_DESCRIPTORS = 1024
+_MAX_DESCRIPTORS = 1024
 
 
 def environment() -> dict[str, str]:
-    """For a worker, which can then import whatever we can."""
+    """The environment variables of a child. It can import every module that this process can."""
     return {
         **_KEEP_PAGES,
         **os.environ,
@@ -38,7 +43,10 @@ def environment() -> dict[str, str]:
 
 
 def _system_proxies() -> dict[str, str]:
-    """Unless a variable names proxies, Python asks macOS, which can crash a forked process."""
+    """On macOS, the system's proxies as environment variables.
+
+    Without such variables Python asks the system, and that call can crash a forked process.
+    """
     if platform.system() != "Darwin":
         return {}
     import urllib.request
@@ -49,67 +57,30 @@ def _system_proxies() -> dict[str, str]:
     return found | {"no_proxy": "127.0.0.1,localhost" if found else "*"}
 
 
-def start_module(module: str, *arguments: str) -> subprocess.Popen[bytes]:
-    """Run a module with pipes for its stdin and stdout."""
-    return start_python("-P", "-m", module, *arguments)
+def start_module(
+    module: str, *arguments: str, stdin: int = subprocess.PIPE, stdout: int = subprocess.PIPE
+) -> subprocess.Popen[bytes]:
+    """Run a module in a new interpreter. The module should call `become_child` first."""
+    return start_python("-P", "-m", module, *arguments, stdin=stdin, stdout=stdout)
 
 
-def start_python(*arguments: str) -> subprocess.Popen[bytes]:
-    """Ctrl-C is left to this process from the start, or the child's imports would print it."""
+def start_python(
+    *arguments: str, stdin: int = subprocess.PIPE, stdout: int = subprocess.PIPE
+) -> subprocess.Popen[bytes]:
+    """Start an interpreter that does not receive Ctrl-C, even while it imports its modules."""
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
     try:
-        return subprocess.Popen(
-            [sys.executable, *arguments],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env=environment(),
-        )
+        command = [sys.executable, *arguments]
+        return subprocess.Popen(command, stdin=stdin, stdout=stdout, env=environment())
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
-class ForkSafeThread(threading.Thread):
-    """A thread that takes no lock which a forked child could want."""
-
-
-class Fork:
-    """As much of `Popen` as is needed, for a copy of this process. It costs no imports."""
-
-    def __init__(self, serve: Callable[[], object]) -> None:
-        (child_reads, we_write), (we_read, child_writes) = os.pipe(), os.pipe()
-        self.returncode: int | None = None
-        self._pid = os.fork()
-        if self._pid == 0:
-            try:
-                os.dup2(child_reads, 0)
-                os.dup2(child_writes, 1)
-                gc.freeze()  # the parent's file objects must not close numbers that we reuse
-                os.closerange(3, _MOST_DESCRIPTORS)  # such as its lock on the output
-                serve()
-            finally:
-                os._exit(1)
-        os.close(child_reads)
-        os.close(child_writes)
-        self.stdin, self.stdout = open(we_write, "wb"), open(we_read, "rb")  # noqa: SIM115
-
-    @staticmethod
-    def is_safe() -> bool:
-        """Not beside other threads or a user's libraries, nor under macOS's frameworks."""
-        threads = sum(not isinstance(each, ForkSafeThread) for each in threading.enumerate())
-        return sys.platform == "linux" and process_is_ours() and threads == 1
-
-    def kill(self) -> None:
-        if self.returncode is None:
-            os.kill(self._pid, signal.SIGKILL)
-
-    def wait(self) -> int:
-        if self.returncode is None:
-            self.returncode = os.waitstatus_to_exitcode(os.waitpid(self._pid, 0)[1])
-        return self.returncode
-
-
 def become_child() -> tuple[int, int]:
-    """In a started module: put the pipes beyond `print`, and leave Ctrl-C to the parent."""
+    """Return private copies of stdin and stdout, so that a stray `print` cannot write to them.
+
+    From here on, what the process prints goes to stderr, and only its parent handles Ctrl-C.
+    """
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     pipes = os.dup(0), os.dup(1)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -118,7 +89,75 @@ def become_child() -> tuple[int, int]:
 
 
 def cause_of_death(returncode: int) -> str:
+    """A process's exit status in words, for a message."""
     if returncode >= 0:
         return f"exit status {returncode}"
     hint = ", perhaps for want of memory" if -returncode == signal.SIGKILL else ""
     return f"{signal.strsignal(-returncode)}{hint}"
+
+
+class ForkSafeThread(threading.Thread):
+    """A thread that never holds a lock which a forked child could need."""
+
+
+def can_fork() -> bool:
+    """Forking is unsafe beside other threads, beside a user's libraries, and on macOS."""
+    threads = [each for each in threading.enumerate() if not isinstance(each, ForkSafeThread)]
+    return sys.platform == "linux" and process_is_ours() and len(threads) == 1
+
+
+class Child:
+    """A child process that runs `serve` with the other end of `connection`.
+
+    Where that is safe, the child is a fork, which has nothing to import. Otherwise it is a new
+    interpreter. `multiprocessing` cannot start that one: it would run the user's script again,
+    and it refuses to start a child from a daemonic process, such as a scheduler's worker.
+    """
+
+    def __init__(self, serve: Callable[[Connection], None]) -> None:
+        self.connection, child_end = Pipe()
+        self.process: _Fork | subprocess.Popen[bytes]
+        with child_end:
+            if can_fork():
+                self.process = _Fork(target=_serve_in_fork, args=(serve, child_end))
+                self.process.start()
+            else:
+                descriptor = child_end.fileno()
+                self.process = start_module(__name__, stdin=descriptor, stdout=subprocess.DEVNULL)
+                self.connection.send(serve)
+
+    def stop(self) -> int:
+        """Kill the child if it still runs, and return its exit status."""
+        self.process.kill()
+        self.connection.close()
+        return self.process.wait()
+
+
+class _Fork(ForkProcess):
+    def wait(self) -> int:
+        """Like `Popen.wait`."""
+        self.join()
+        assert self.exitcode is not None
+        return self.exitcode
+
+
+def _serve_in_fork(serve: Callable[[Connection], None], connection: Connection) -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    os.dup2(connection.fileno(), 0)
+    # Close the parent's files, such as its lock on the output. Their objects must never be
+    # collected here, or they would close new files that got the same numbers.
+    gc.freeze()
+    os.closerange(3, _MAX_DESCRIPTORS)
+    descriptor, _ = become_child()
+    serve(Connection(descriptor))
+
+
+def _serve_in_new_interpreter() -> None:
+    descriptor, _ = become_child()
+    connection = Connection(descriptor)
+    serve = connection.recv()
+    serve(connection)
+
+
+if __name__ == "__main__":
+    _serve_in_new_interpreter()

@@ -1,7 +1,5 @@
 import os
 import subprocess
-import sys
-import types
 from pathlib import Path
 
 import pytest
@@ -73,23 +71,6 @@ def pytest_collection_modifyitems(config, items):
         (slow if item.nodeid.startswith(SLOW) else quick).append(item)
     items[:] = quick
     config.hook.pytest_deselected(items=slow)
-
-
-@pytest.fixture(scope="session", autouse=True)
-def _remember_signatures():
-    """Beam inspects the same methods 6,000 times in a build, which is 30% of a small one."""
-    if not (core := sys.modules.get("apache_beam.transforms.core")):
-        return
-    inspect, known = core.get_function_args_defaults, {}
-
-    def remembered(method):
-        if not isinstance(method, types.MethodType):
-            return inspect(method)
-        if method.__func__ not in known:
-            known[method.__func__] = inspect(method)
-        return tuple(map(list, known[method.__func__]))
-
-    core.get_function_args_defaults = remembered
 
 
 @pytest.fixture(scope="session")

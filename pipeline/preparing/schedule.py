@@ -19,7 +19,7 @@ from soundshard.dataset.records.framing import OVERHEAD
 from soundshard.pipeline.preparing.file_hashes import file_hash_of
 from soundshard.pipeline.preparing.reuse import Catalog, Found
 from soundshard.pipeline.preparing.survey import Survey
-from soundshard.pipeline.preparing.trial import CRASHED, Trial, Yield
+from soundshard.pipeline.preparing.trial import CRASHED, OutputSize, Trial
 from soundshard.sources import in_reading_order
 from soundshard.transforms.work.job import Job
 from soundshard.transforms.work.manifest import LIST_NAME, Batch, read_ahead
@@ -77,12 +77,12 @@ class Schedule:
                     batcher.add(row, start, end)
         batcher.finish()
 
-    def yield_of(self, row: Row) -> Yield | None:
+    def yield_of(self, row: Row) -> OutputSize | None:
         """What a row gave before, if it would give the same now."""
         (found,) = self._earlier([row])
         if found and (settled := self._judge(row, found)):
             size = sum(one.length + OVERHEAD for one in settled[0])
-            return Yield(len(settled[0]), size, sum(one.seconds for one in settled[0]))
+            return OutputSize(len(settled[0]), size, sum(one.seconds for one in settled[0]))
         return None
 
     def _earlier(self, rows: list[Row]) -> Iterable[list[Found]]:

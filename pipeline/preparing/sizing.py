@@ -8,7 +8,7 @@ from soundshard.configs.recipe import Recipe
 from soundshard.core.row import Row
 from soundshard.pipeline.preparing.candidates import Stratum, weight
 from soundshard.pipeline.preparing.survey import Survey
-from soundshard.pipeline.preparing.trial import Setting, Trial, Yield
+from soundshard.pipeline.preparing.trial import OutputSize, SplitSettings, Trial
 from soundshard.pipeline.publishing.remarks import fewer_shards
 
 SHARD_BYTES = 100_000_000
@@ -23,7 +23,7 @@ def open_trial(survey: Survey) -> Trial:
     request, codebook = survey.request, survey.codebook
     return Trial(
         {
-            split: Setting(
+            split: SplitSettings(
                 survey.recipes[split],
                 codebook.label_map,
                 codebook.vocabulary(split),
@@ -38,13 +38,15 @@ def open_trial(survey: Survey) -> Trial:
 class Sizer:
     """`known` gives what a row yielded before. Decoding would give the same, so it is spared."""
 
-    def __init__(self, survey: Survey, trial: Trial, known: Callable[[Row], Yield | None]) -> None:
+    def __init__(
+        self, survey: Survey, trial: Trial, known: Callable[[Row], OutputSize | None]
+    ) -> None:
         self._survey, self._trial, self._known = survey, trial, known
-        self._estimates: dict[str, Yield] = {}
+        self._estimates: dict[str, OutputSize] = {}
 
-    def estimate(self, split: str) -> Yield:
+    def estimate(self, split: str) -> OutputSize:
         if split not in self._estimates:
-            total = Yield()
+            total = OutputSize()
             for stratum in self._survey.splits[split].strata.values():
                 total = total.plus(self._extrapolate(stratum, self._survey.recipes[split]))
             self._estimates[split] = total
@@ -96,23 +98,23 @@ class Sizer:
         candidates = self._survey.splits[split]
         return candidates.rows <= 64 and candidates.source_bytes <= 2 * 2**20
 
-    def _extrapolate(self, stratum: Stratum, recipe: Recipe) -> Yield:
+    def _extrapolate(self, stratum: Stratum, recipe: Recipe) -> OutputSize:
         # Where every clip comes out equally long, a file's size says nothing.
         is_uniform = recipe.fit.short != "keep" and recipe.fit.long in ("crop", "drop")
-        total, rows, weights, read = Yield(), 0, 0.0, 0
+        total, rows, weights, read = OutputSize(), 0, 0.0, 0
         for row in stratum.sample:
             total = total.plus(self._yield_of(row, recipe))
             rows, weights = rows + 1, weights + weight(row)
             read += min(row.size, _LARGE_FILE_BYTES) if row.duration is None else 0
             if read > _SAMPLE_BYTES:
                 break
-        by_rows = Yield().plus(total, stratum.rows / rows)
+        by_rows = OutputSize().plus(total, stratum.rows / rows)
         if is_uniform or not weights:
             return by_rows
-        by_weight = Yield().plus(total, stratum.weight / weights)
+        by_weight = OutputSize().plus(total, stratum.weight / weights)
         return by_weight if recipe.fit.cuts else by_weight._replace(records=by_rows.records)
 
-    def _yield_of(self, row: Row, recipe: Recipe) -> Yield:
+    def _yield_of(self, row: Row, recipe: Recipe) -> OutputSize:
         is_long = row.size > _LARGE_FILE_BYTES and not row.container
         if recipe.fit.long == "speech" and not row.container:
             result = self._trial.run(row, max(_SECONDS_OF_SPEECH, 2 * (recipe.fit.seconds or 0)))
@@ -122,9 +124,9 @@ class Sizer:
             # A user's step is in what is known, but cannot be in a trial.
             known = self._known(row) if self._survey.request.step is None else None
             result = known or self._trial.run(row)
-        return result if isinstance(result, Yield) else Yield()
+        return result if isinstance(result, OutputSize) else OutputSize()
 
 
-def work_space(expected: Yield) -> float:
+def work_space(expected: OutputSize) -> float:
     """The most bytes that a run needs until it ends: work files and shards."""
     return 2 * expected.bytes

@@ -1,13 +1,13 @@
-"""Put single rows through the stages in a child process, which a bad file is free to crash."""
+"""Try single rows in a child process, where a file that crashes or hangs does no harm.
+
+A build uses this to estimate its size from a sample, and to check again a row that failed before.
+"""
 
 import contextlib
 import functools
-import os
-import pickle
-import select
-import subprocess
 import time
-from typing import Any, NamedTuple, Self
+from multiprocessing.connection import Connection
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from soundshard import storage
 from soundshard.configs.recipe import Recipe
@@ -17,134 +17,150 @@ from soundshard.core.row import Row
 from soundshard.dataset.records.framing import OVERHEAD
 from soundshard.pipeline import children
 
+if TYPE_CHECKING:
+    from soundshard.dataset.encoding.record_maker import RecordMaker
+
 CRASHED = "crashed"
 
-# A decoder may also hang on a file. A slow machine gets through 10 kB in a second.
-PATIENCE_SECONDS, _SLOWEST_BYTES_A_SECOND = 120, 10_000
+# A row's time limit is this, plus the time that a very slow machine needs for a file of its size.
+TIMEOUT_SECONDS = 120
+_SLOWEST_BYTES_PER_SECOND = 10_000
 
 
-class Yield(NamedTuple):
-    """What one row or many give."""
+class OutputSize(NamedTuple):
+    """How much output one or more rows give, and how much processor time that takes."""
 
     records: float = 0
     bytes: float = 0
-    seconds: float = 0
+    seconds: float = 0  # of audio
     cpu_seconds: float = 0
 
-    def plus(self, other: "Yield", times: float = 1) -> "Yield":
-        return Yield(*(a + b * times for a, b in zip(self, other, strict=True)))
+    def plus(self, other: "OutputSize", times: float = 1) -> "OutputSize":
+        return OutputSize(*(a + b * times for a, b in zip(self, other, strict=True)))
 
 
-class Setting(NamedTuple):
-    """What the child needs to set up one split's stages."""
+class SplitSettings(NamedTuple):
+    """What the child needs in order to make one split's records."""
 
     recipe: Recipe
     label_map: dict[str, int]
     vocabulary: dict[str, bytes]
     files: storage.Storage
-    encode: bool  # not before a user's step, which may be what makes a row fit to encode
+    # Whether a failure to encode rejects the row. Not with a user's step, which may mend the row.
+    encode: bool
 
 
 class Trial:
-    """The child starts when it is first needed, and again after a crash."""
+    """Makes the records of single rows in a child process, and reports only their size.
 
-    def __init__(self, settings: dict[str, Setting]) -> None:
+    The child starts when it is first needed, and again after a crash.
+    """
+
+    def __init__(self, settings: dict[str, SplitSettings]) -> None:
         self._settings = settings
-        self._child: subprocess.Popen[bytes] | children.Fork | None = None
+        self._child: children.Child | None = None
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._stop()
+        if self._child:
+            self._stop_child()
 
-    def run(self, row: Row, first_seconds: float | None = None) -> Yield | Drop:
-        """With `first_seconds`, only that much is decoded, and the rest is taken to be alike."""
+    def run(self, row: Row, first_seconds: float | None = None) -> OutputSize | Drop:
+        """The size of the row's records, or the reason why it has none.
+
+        With `first_seconds`, only that much is decoded, and the result is scaled to the whole row.
+        """
         if self._child is None:
-            may_fork = children.Fork.is_safe()
-            self._child = children.Fork(serve) if may_fork else children.start_module(__name__)
-            if self._ask(self._settings) is None:
-                raise SoundshardError(f"A child process could not start ({self._stop()}).")
-        limit = PATIENCE_SECONDS + row.size // _SLOWEST_BYTES_A_SECOND
+            self._start_child()
+        timeout = TIMEOUT_SECONDS + row.size // _SLOWEST_BYTES_PER_SECOND
         try:
-            answer = self._ask((row, first_seconds), limit)
+            answer: OutputSize | Drop | Exception = self._ask((row, first_seconds), timeout)
         except TimeoutError:
-            self._stop()
-            return rejected(CRASHED, f"Reading it did not end in {limit:,} s. Remove or mend it.")
-        if answer is None:
+            self._stop_child()
+            return rejected(CRASHED, f"Reading it did not end in {timeout:,} s. Remove or mend it.")
+        except ChildProcessError:
+            cause = self._stop_child()
             return rejected(
-                CRASHED, f"It crashed the process that read it ({self._stop()}). Remove or mend it."
+                CRASHED, f"It crashed the process that read it ({cause}). Remove or mend it."
             )
         if isinstance(answer, Exception):
             raise answer
-        result: Yield | Drop = answer
-        return result
+        return answer
 
-    def _ask(self, question: object, seconds: float | None = None) -> Any:
-        assert self._child and self._child.stdin and self._child.stdout  # noqa: PT018
+    def _start_child(self) -> None:
+        """Wait until the child is ready, so that no file is blamed if it cannot start."""
+        self._child = children.Child(_serve)
         try:
-            pickle.dump(question, self._child.stdin)
-            self._child.stdin.flush()
-            if not select.select([self._child.stdout], [], [], seconds)[0]:
+            self._ask(self._settings)
+        except ChildProcessError:
+            cause = self._stop_child()
+            raise SoundshardError(f"A child process could not start ({cause}).") from None
+
+    def _ask(self, question: object, timeout: float | None = None) -> Any:
+        assert self._child
+        connection = self._child.connection
+        try:
+            connection.send(question)
+            if not connection.poll(timeout):
                 raise TimeoutError
-            return pickle.load(self._child.stdout)
-        except (EOFError, BrokenPipeError):
-            self._child.wait()
-            return None
+            return connection.recv()
+        except (EOFError, ConnectionError):
+            self._child.process.wait()
+            raise ChildProcessError from None
 
-    def _stop(self) -> str:
+    def _stop_child(self) -> str:
+        """Returns how the child ended, in words."""
+        assert self._child
         child, self._child = self._child, None
-        if child is None:
-            return ""
-        child.kill()
-        for pipe in filter(None, (child.stdin, child.stdout)):
-            with contextlib.suppress(BrokenPipeError):
-                pipe.close()
-        return children.cause_of_death(child.wait())
+        return children.cause_of_death(child.stop())
 
 
-def serve() -> None:
+def _serve(connection: Connection) -> None:
+    """In the child: receive the settings, and then answer rows until the parent goes away."""
     from soundshard.dataset.encoding.record_maker import RecordMaker
 
-    reading, writing = children.become_child()
-    with open(reading, "rb") as questions, open(writing, "wb", buffering=0) as answers:
-        settings: dict[str, Setting] = pickle.load(questions)
-        pickle.dump(True, answers)
+    @functools.cache
+    def maker_for(split: str) -> RecordMaker:
+        recipe, label_map, vocabulary, files, _ = settings[split]
+        storage.use(files)  # this process serves one build
+        return RecordMaker(recipe, label_map, vocabulary)
 
-        @functools.cache
-        def stages(split: str) -> RecordMaker:
-            recipe, label_map, vocabulary, files, _ = settings[split]
-            storage.use(files)  # this process serves one build
-            return RecordMaker(recipe, label_map, vocabulary)
-
-        with contextlib.suppress(EOFError, BrokenPipeError):
-            while True:
-                row, first_seconds = pickle.load(questions)
-                answer: object
-                try:
-                    answer = _try(stages(row.split), settings[row.split], row, first_seconds)
-                except DropError as error:
-                    answer = error.drop
-                except Exception as error:
-                    answer = error
-                pickle.dump(answer, answers)
-    os._exit(0)
+    with contextlib.suppress(EOFError, ConnectionError):
+        settings: dict[str, SplitSettings] = connection.recv()
+        connection.send("ready")
+        while True:
+            row, first_seconds = connection.recv()
+            answer: OutputSize | Drop | Exception
+            try:
+                answer = _measure(maker_for(row.split), settings[row.split], row, first_seconds)
+            except DropError as error:
+                answer = error.drop
+            except Exception as error:
+                answer = error
+            connection.send(answer)
 
 
-def _try(stages: Any, setting: Setting, row: Row, first_seconds: float | None) -> Yield:
+def _measure(
+    maker: "RecordMaker", settings: SplitSettings, row: Row, first_seconds: float | None
+) -> OutputSize:
     scale = _shorten(row, first_seconds) if first_seconds else 1
-    started, total = time.process_time(), Yield()
-    for clip in map(stages.extract_features, stages.pad_or_tile(stages.decode(row))):
+    started, total = time.process_time(), OutputSize()
+    for clip in map(maker.extract_features, maker.pad_or_tile(maker.decode(row))):
         try:
-            records = stages.encode(clip).records
+            records = maker.encode(clip).records
         except DropError as error:
-            if setting.encode and error.drop.outcome == "rejected":
+            if settings.encode and error.drop.outcome == "rejected":
                 raise
             records = []
         for record, _ in records:
-            total = total.plus(Yield(1, record.length + OVERHEAD, record.seconds))
-    total = Yield().plus(total._replace(cpu_seconds=time.process_time() - started), scale)
-    return total if setting.recipe.fit.cuts or scale == 1 else total._replace(records=1)
+            total = total.plus(OutputSize(1, record.length + OVERHEAD, record.seconds))
+    total = total._replace(cpu_seconds=time.process_time() - started)
+    scaled = OutputSize().plus(total, times=scale)
+    if scale == 1 or settings.recipe.fit.cuts:
+        return scaled
+    return scaled._replace(records=1)  # a row that is not cut gives one record, however long
 
 
 def _shorten(row: Row, seconds: float) -> float:
@@ -156,10 +172,3 @@ def _shorten(row: Row, seconds: float) -> float:
         return 1
     row.offset, row.duration = row.offset or 0.0, seconds
     return whole / seconds
-
-
-if __name__ == "__main__":
-    # Under its real name, so that the parent can unpickle what is defined here.
-    from soundshard.pipeline.preparing import trial
-
-    trial.serve()

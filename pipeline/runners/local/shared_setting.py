@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 
 
 class SharedSetting:
-    """Wraps a context manager: the first thread to come enters it, and the last to go leaves it.
+    """Wraps a context manager: the first thread enters it, and the last thread exits it.
 
     If each thread saved and restored the setting by itself, the last could restore another's value.
     """

@@ -8,10 +8,10 @@ import sys
 import psutil
 import pytest
 
+from soundshard import storage
 from soundshard.configs.loader import load_recipe
 from soundshard.core.row import Row
 from soundshard.pipeline.preparing import trial
-from soundshard.pipeline.runners.local import plain
 from tests.support import dataset_json, jsonl, run, snapshot, start, wait_until
 
 
@@ -136,11 +136,12 @@ def test_a_crash_in_a_job_without_workers_names_its_file(corpus, out):
 
 
 def test_a_file_that_hangs_its_trial_becomes_a_reject(corpus, out, tmp_path, monkeypatch):
-    monkeypatch.setattr(trial, "PATIENCE_SECONDS", 1)
+    monkeypatch.setattr(trial, "TIMEOUT_SECONDS", 1)
     os.mkfifo(tmp_path / "endless.wav")
     row = Row("endless", str(tmp_path / "endless.wav"), "", "train")
+    settings = trial.SplitSettings(load_recipe("waveform"), {}, {}, storage.Storage(), encode=True)
 
-    with trial.Trial({"train": trial.Setting(load_recipe("waveform"), {}, {}, {}, True)}) as child:
+    with trial.Trial({"train": settings}) as child:
         drop = child.run(row)
 
     assert (drop.reason, drop.message) == (
@@ -150,7 +151,6 @@ def test_a_file_that_hangs_its_trial_becomes_a_reject(corpus, out, tmp_path, mon
 
 
 def test_where_beams_internals_differ_its_own_engine_runs_the_job(corpus, out, cli, monkeypatch):
-    assert plain.lacking_internal() is None
     monkeypatch.delattr("apache_beam.runners.worker.sdk_worker_main.create_harness")
 
     result = cli("build", corpus.manifest, "-o", out, "--workers=2", "--quiet")

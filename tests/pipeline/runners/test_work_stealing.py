@@ -7,7 +7,7 @@ import apache_beam as beam
 import pytest
 
 from soundshard.pipeline import build, verify
-from soundshard.pipeline.runners.local.sharing import Shares
+from soundshard.pipeline.runners.local.work_stealing import TaskQueues
 from tests.support import Corpus, examples_by_id
 
 
@@ -15,8 +15,8 @@ from tests.support import Corpus, examples_by_id
 def test_every_task_is_dealt_once_however_the_workers_take_turns(seed):
     chance = random.Random(seed)
     tasks, count = list(range(chance.randrange(200))), chance.randint(1, 8)
-    shares = Shares(tasks, count)
-    workers, dealt = [shares.bundles(worker) for worker in range(count)], []
+    queues = TaskQueues(tasks, count)
+    workers, dealt = [queues.bundles(worker) for worker in range(count)], []
 
     while workers:
         worker = chance.choices(workers, weights=[3**n for n in range(len(workers))])[0]
@@ -29,7 +29,7 @@ def test_every_task_is_dealt_once_however_the_workers_take_turns(seed):
 
 
 def test_a_worker_goes_through_its_share_in_order_and_in_few_bundles():
-    bundles = Shares(range(2000), 2).bundles(1)
+    bundles = TaskQueues(range(2000), 2).bundles(1)
 
     own = [next(bundles) for _ in range(10)]
 

@@ -1,7 +1,8 @@
 """The process that imports Beam once, and forks the workers from itself.
 
-It starts a worker for each line of its input, and reports each as `[pid, null]` when it starts
-and `[pid, status]` when it ends. When the input closes, however the driver ended, it kills them.
+Each line of its input holds the settings of one worker to start. It writes `[pid, null]` when a
+worker starts, and `[pid, status]` when one ends. When the input closes, it kills all workers. That
+also happens if the driver, the process that runs the build, is killed.
 """
 
 import contextlib
@@ -20,10 +21,11 @@ from soundshard.pipeline import beam_import, children
 from soundshard.pipeline.runners.local.pool import FOR_USER_STEP
 
 _SAMPLING_MILLISECONDS = 10
+_POLL_SECONDS = 0.1
 
 
 def main() -> NoReturn:
-    orders, reports = children.become_child()
+    requests, reports = children.become_child()
     if FOR_USER_STEP not in sys.argv:
         beam_import.claim_process()
     beam_import.import_beam()
@@ -38,7 +40,7 @@ def main() -> NoReturn:
     gc.set_threshold(50_000)  # workers make few cycles, but many small objects
     workers: set[int] = set()
     with contextlib.suppress(BrokenPipeError):
-        _serve(orders, reports, workers)
+        _serve(requests, reports, workers)
     for pid in workers:
         os.kill(pid, signal.SIGKILL)
     for pid in workers:
@@ -46,20 +48,20 @@ def main() -> NoReturn:
     os._exit(0)
 
 
-def _serve(orders: int, reports: int, workers: set[int]) -> None:
-    # Workers hold the reading end, and leave when it closes: that is, if this process is killed.
-    lifeline, ours = os.pipe()
+def _serve(requests: int, reports: int, workers: set[int]) -> None:
+    # Nothing is written to this pipe. If this process is killed it closes, and the workers exit.
+    parent_pipe, write_end = os.pipe()
     unread = b""
     while True:
-        if select.select([orders], [], [], 0.1)[0]:
-            if not (data := os.read(orders, 2**16)):
+        if select.select([requests], [], [], _POLL_SECONDS)[0]:
+            if not (data := os.read(requests, 2**16)):
                 return
             *lines, unread = (unread + data).split(b"\n")
             for line in lines:
                 if (pid := os.fork()) == 0:
-                    for descriptor in (orders, reports, ours):
+                    for descriptor in (requests, reports, write_end):
                         os.close(descriptor)
-                    _work(json.loads(line), lifeline)
+                    _run_worker(json.loads(line), parent_pipe)
                 workers.add(pid)
                 os.write(reports, f"[{pid}, null]\n".encode())
         for pid in list(workers):
@@ -69,16 +71,16 @@ def _serve(orders: int, reports: int, workers: set[int]) -> None:
                 os.write(reports, f"[{pid}, {os.waitstatus_to_exitcode(status)}]\n".encode())
 
 
-def _work(environment: dict[str, str], lifeline: int) -> NoReturn:
+def _run_worker(environment: dict[str, str], parent_pipe: int) -> NoReturn:
     from apache_beam.runners.worker import sdk_worker, sdk_worker_main
 
-    def leave_with_parent() -> None:
-        os.read(lifeline, 1)
+    def exit_with_parent() -> None:
+        os.read(parent_pipe, 1)
         os._exit(1)
 
     try:
-        threading.Thread(target=leave_with_parent, daemon=True).start()
-        # The driver is told of every error, and says it once.
+        threading.Thread(target=exit_with_parent, daemon=True).start()
+        # Every error is sent to the driver, which shows it once.
         logging.disable(logging.INFO)
         logging.getLogger("apache_beam").setLevel(logging.CRITICAL + 1)
         threading.excepthook = sdk_worker.print = lambda *_, **__: None
@@ -86,7 +88,7 @@ def _work(environment: dict[str, str], lifeline: int) -> NoReturn:
         harness.run()
         os._exit(0)
     except Exception as error:
-        if not type(error).__module__.startswith("grpc"):  # that would be the driver going away
+        if not type(error).__module__.startswith("grpc"):  # that only means the driver has gone
             traceback.print_exc()
     os._exit(1)
 
