@@ -10,6 +10,9 @@ from soundshard.core.errors import UsageError, printable
 from soundshard.dataset.index import read_index
 from soundshard.dataset.model import DATASET, Dataset, open_dataset
 from soundshard.pipeline.request import Request
+from soundshard.sources.accounting import FileFilter
+from soundshard.sources.corpus import SourceOptions
+from soundshard.sources.kinds import chosen_kind
 from soundshard.sources.stored_dataset import RECORDING, dataset_folder, kept_columns
 
 _ROUNDING_SECONDS = 1e-6
@@ -22,7 +25,7 @@ def with_dataset_sources(request: Request, recipe: Recipe) -> Recipe:
     """
     columns_of_sources = []
     for source in request.named_sources():
-        folder = _dataset_folder(source.location, request.source_kind)
+        folder = _dataset_folder(source.location, request)
         if folder is None:
             columns_of_sources.append(list[str]())
             continue
@@ -40,12 +43,21 @@ def with_dataset_sources(request: Request, recipe: Recipe) -> Recipe:
     return recipe.model_copy(update={"output": output})
 
 
-def _dataset_folder(location: str, kind: str | None) -> str | None:
-    if entry := storage.stat(location):
-        return dataset_folder(location, [entry], kind)
-    if not storage.stat(storage.join(location, DATASET)):
+def _dataset_folder(location: str, request: Request) -> str | None:
+    """The dataset that a source will be read as, if any."""
+    entry = storage.stat(location)
+    if entry and posixpath.basename(location) != DATASET:
         return None
-    return dataset_folder(location, list(storage.walk(location)), kind)
+    if not entry and not storage.stat(storage.join(location, DATASET)):
+        return None
+    kind = request.source_kind
+    ignore = (request.ignore,) if isinstance(request.ignore, str) else tuple(request.ignore)
+    if kind:
+        description = chosen_kind(kind).description
+        kind, ignore = description.layout or kind, (*description.ignore, *ignore)
+    options = SourceOptions(ignore=ignore, run_outputs=(request.destination, request.work_folder))
+    files = [entry] if entry else FileFilter(location, options).kept(storage.walk(location))
+    return dataset_folder(location, list(files), kind)
 
 
 def _check_not_the_output(folder: str, request: Request) -> None:

@@ -77,8 +77,8 @@ def why_not_found(name: str, found: list[File]) -> str:
     if found:
         return (
             f"Several recordings fit the name {quoted(name)}, such as {quoted(found[0].place)} and "
-            f"{quoted(found[1].place)}. Name a folder that holds only the right one with "
-            "--audio-root."
+            f"{quoted(found[1].place)}. Give the annotation the full name of the right one, or "
+            "name a folder that holds only that one with --audio-root."
         )
     return (
         f"No recording is called {quoted(name)}. Rename the audio file to match or, if it lies "

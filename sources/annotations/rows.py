@@ -21,7 +21,7 @@ from soundshard.sources.files import reject_invalid_name
 from soundshard.sources.folders import names
 from soundshard.sources.folders.generic import grouped
 from soundshard.sources.folders.layout import FolderCorpus, layout
-from soundshard.sources.folders.tree import File, Folder, build_tree
+from soundshard.sources.folders.tree import File, Folder, ListedFiles, build_tree
 from soundshard.sources.manifest.rows import default_id
 
 _SUFFIXES = (".srt", ".vtt", ".stm", ".rttm", ".textgrid")
@@ -130,6 +130,7 @@ def _parse(file: File, kind: str, text: str, roles: Roles) -> list[Cue]:
 def _rows(
     annotations: dict[File, str], top: Folder, options: SourceOptions, corpus: Corpus
 ) -> Iterator[Row]:
+    source_files = ListedFiles(top)
     if options.audio_root:
         top = build_tree(options.audio_root, storage.walk(options.audio_root))
     recordings = Recordings(top)
@@ -147,6 +148,8 @@ def _rows(
             if audio:
                 for used in (audio, *recordings.copies(audio)):
                     used.take()
+                    if options.audio_root and used.path.startswith(f"{source_files.top}/"):
+                        source_files.find(used.path)  # takes it in the source's own listing too
                 if any(not cue.drop for cue in cues):
                     earlier = first_annotation.setdefault(audio, file)
                     _check_same_annotation(earlier, file, annotations)

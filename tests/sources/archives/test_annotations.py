@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from soundshard.pipeline import UsageError, build
+from soundshard.pipeline import SoundshardError, UsageError, build
 from soundshard.processing.audio import decode
 from tests.sources.corpora.helpers import make, read
 from tests.support import RATE, audio_of, dataset_json, examples_by_id, write_clip
@@ -138,11 +138,24 @@ def test_two_annotations_of_one_recording_are_refused(tmp_path):
         read(make(tmp_path, {"a.wav": "sound", "a.de.srt": SRT, "a.en.srt": SRT}))
 
 
-def test_stray_annotations_and_alignments_do_not_change_a_folders_kind(tmp_path):
-    clips = {f"dog/{name}.wav": "sound" for name in "abc"}
-    assert read(make(tmp_path / "x", clips | {"dog/a.srt": SRT})).kind == "class-folders"
-    aligned = {"a.wav": "sound", "a.txt": "say hi", "a.TextGrid": TEXTGRID}
-    assert read(make(tmp_path / "y", aligned)).kind == "text-files"
+def test_the_audio_root_may_lie_within_the_source(tmp_path):
+    make(tmp_path, {"audio/a.wav": "sound", "a.srt": SRT})
+    assert len(cues(tmp_path, audio_root=str(tmp_path / "audio"))) == 2
+
+
+def test_a_recording_without_an_annotation_stops_the_run(tmp_path):
+    make(tmp_path, {"a.wav": "sound", "a.srt": SRT, "b.wav": "sound"})
+    with pytest.raises(SoundshardError, match=r"b\.wav"):
+        read(tmp_path)
+
+
+def test_stray_annotations_and_alignments_are_named_and_do_not_change_a_folders_kind(tmp_path):
+    make(tmp_path / "x", {f"dog/{name}.wav": "sound" for name in "abc"} | {"dog/a.srt": SRT})
+    with pytest.raises(SoundshardError, match=r"(?s)read as class-folders.*dog/a\.srt"):
+        read(tmp_path / "x")
+    make(tmp_path / "y", {"a.wav": "sound", "a.txt": "say hi", "a.TextGrid": TEXTGRID})
+    with pytest.raises(SoundshardError, match=r"(?s)read as text-files.*a\.TextGrid"):
+        read(tmp_path / "y")
 
 
 def test_a_recording_is_opened_once_and_its_rows_can_stay_in_one_split(tmp_path, out, monkeypatch):
