@@ -8,6 +8,7 @@ from tests.sources.corpora.helpers import make
 from tests.sources.manifests.gathering import (
     RAIN,
     WARM,
+    advice,
     as_advised,
     choices,
     fields,
