@@ -59,7 +59,7 @@ class Batchable:
             drop_remainder: Leave out the last step if it has too few batches for all ranks.
                 With `batch_size` alone, also leave out the batch that is not full.
             crop_seconds: Cut longer audio and features to this length, at a seeded random place.
-                Transcripts cannot be cut, so with those you must give `keys`.
+                Text and tokens stay whole.
             keys, pad, float_audio, normalize: As for `load`.
         """
         if max_seconds is None and batch_size is None:
@@ -81,10 +81,6 @@ class Batchable:
             _seconds_in_a_batch(selection, padder.schema, max_seconds, crop_seconds)
             for selection in selections
         ]
-        if crop_seconds and keys is None:
-            for stored, places in selections:
-                if (stored.seconds[places] > crop_seconds).any():
-                    safeguards.check_crop_keeps_targets_true(padder.schema, stored.splits.values())
 
         draws = list(map(range, self._drawn_before(int(epoch)), self._drawn_before(int(epoch) + 1)))
         limits = epochs.Limits(max_seconds, batch_size)

@@ -13,10 +13,8 @@ from soundshard.dataset.reading.numpy_parse import Values
 from soundshard.dataset.reading.padding import FRAME_KEYS
 from soundshard.dataset.reading.sample_rates import sample_rates_of
 from soundshard.dataset.reading.selection import Selection
-from soundshard.dataset.records.schema import Schema
 
 _TOKEN_KEYS = ("tokens", "token", "targets")
-_TEXT_KEYS = ("text", "original")
 
 
 class _Setting(NamedTuple):
@@ -84,21 +82,6 @@ def check_one_sample_rate(batch: Values) -> None:
         raise UsageError(
             f"A batch has records of different sample rates ({min(found)} and {max(found)} Hz). "
             "Have your step give all clips the same rate, and build again."
-        )
-
-
-def check_crop_keeps_targets_true(schema: Schema, splits: Collection[Split]) -> None:
-    """A transcript describes the whole clip, and so is wrong for a piece of it."""
-    transcripts = [
-        key
-        for key in schema
-        if key in _TEXT_KEYS or any(_holds_tokens(key, split) for split in splits)
-    ]
-    if transcripts:
-        others = ", ".join(quoted(key) for key in schema if key not in transcripts)
-        raise UsageError(
-            f"crop_seconds cuts the audio, but cannot cut {quoted(transcripts[0])}, so the two "
-            f"would not match. Say which keys you want, as in keys=[{others}]."
         )
 
 

@@ -156,8 +156,7 @@ def test_a_batch_is_what_load_gives(built, patchy, arrays):
 def test_a_crop_is_a_seeded_piece_of_the_clip(built):
     def offsets(**options):
         found = {}
-        records, keys = read(built(), BOTH), ["id", "audio", "num_samples"]
-        for batch in records.batches(max_seconds=0.9, crop_seconds=0.3, keys=keys, **options):
+        for batch in read(built(), BOTH).batches(max_seconds=0.9, crop_seconds=0.3, **options):
             assert len(batch["id"]) <= 3
             for n, name in enumerate(batch["id"]):
                 clip, length = noise(int(name[4:])), batch["audio_length"][n]
@@ -167,9 +166,7 @@ def test_a_crop_is_a_seeded_piece_of_the_clip(built):
 
     assert offsets() == offsets(worker=(0, 2)) | offsets(worker=(1, 2)) != offsets(epoch=1)
     assert len(set(offsets().values())) > 20
-    (batch,) = read(built(*MEL), "test").batches(
-        batch_size=4, crop_seconds=0.5, keys=["features", "features_shape"]
-    )
+    (batch,) = read(built(*MEL), "test").batches(batch_size=4, crop_seconds=0.5)
     assert batch["features"].shape == (4, 50, 80)
     assert batch["features_shape"].tolist() == [[50, 80]] * 4
 

@@ -120,14 +120,6 @@ def test_a_tiny_share_is_drawn_at_its_rate_and_every_epoch_resumes(built):
     assert (sum(first_source), set(first_source)) == (392, {39, 40})
 
 
-def test_a_crop_comes_with_the_whole_transcript_only_on_request(built):
-    records = read(built(), "train")
-    with pytest.raises(UsageError, match=r'cannot cut "text".*keys=\["audio", "id"'):
-        records.batches(batch_size=8, crop_seconds=0.3)
-    assert batched_ids(records, crop_seconds=0.3, keys=["id", "audio", "text"]) == TRAIN_IDS
-    assert batched_ids(records, crop_seconds=10) == TRAIN_IDS  # nothing is cut
-
-
 def test_a_record_without_a_label_is_not_given_the_first_class(patchy):
     (batch,) = read(patchy).batches(batch_size=2)
     assert dict(zip(batch["id"], batch["label"][:, 0], strict=True)) == {"clip00": 0, "clip01": -1}
