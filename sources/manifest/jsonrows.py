@@ -129,7 +129,8 @@ def _record(line: int, value: Any, source: str, /, **inherited: str) -> RawRow:
         except (UnicodeError, RecursionError):
             return RawRow(line, (), (), "A \\u escape is half of a character. Mend or remove it.")
     if type(value) is dict:
-        value = {k: v for k, v in inherited.items() if v} | value if inherited else value
+        if inherited:
+            value = {key: cell for key, cell in inherited.items() if cell} | value
         return RawRow(line, tuple(value), list(value.values()))
     if type(value) is str:
         return RawRow(line, ("path",), [value])

@@ -27,7 +27,7 @@ class LabelReader:
         self._table = table
         self._column = taken.get("label", "")
         self._names_by_id = {number: label for label, number in table.label_ids.items()}
-        self._read_text = functools.lru_cache(maxsize=4096)(self._read)
+        self.read_text = functools.lru_cache(maxsize=4096)(self.read)
         texts = [text for text in map(cell_name, first_cells) if text]
         numbers = [text for text in texts if _is_numbers(text)]
         has_classes = table.options.has_label_map or table.classes or table.label_ids
@@ -38,9 +38,6 @@ class LabelReader:
         self._has_decimal_commas = table.delimiter == ";" and all(
             text.count(",") < 2 for text in numbers
         )
-
-    def read(self, cell: Any) -> tuple[str, ...]:
-        return self._read_text(cell) if type(cell) is str else self._read(cell)
 
     def number(self, row: Row, cell: str) -> None:
         """Record the ids of a row's labels. A row without labels is labelled by its ids."""
@@ -55,7 +52,8 @@ class LabelReader:
             remedy = "Give each label its own, or ignore the ids with --column label_id=."
             raise reject("bad_row", f"{quoted(cell)} is no id for {shown(row.labels)}. {remedy}")
 
-    def _read(self, cell: Any) -> tuple[str, ...]:
+    def read(self, cell: Any) -> tuple[str, ...]:
+        """The labels in any cell. `read_text` does the same for text, and remembers results."""
         if self._may_be_scores:
             self._refuse_score(cell_name(cell))
         if not isinstance(cell, list | dict):

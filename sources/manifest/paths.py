@@ -96,7 +96,8 @@ class PathResolver:
                 return entry
             root = self.root or self._home
             path = _join(root, path) if path[0] == "." or root == "/" else f"{root}/{path}"
-        return self._find_file(path) or self._finder.find_padded(path)
+        finder = self._finder
+        return finder.find(path) or self._with_extension(path) or finder.find_padded(path)
 
     def absolute(self, path: str) -> str:
         return path if path.startswith(_ABSOLUTE) else _join(self.root or self._home, path)
@@ -140,14 +141,15 @@ class PathResolver:
         for root in self.roots:
             if most == len(paths):
                 break
-            found = sum(bool(self._find_file(_join(root, path))) for path in paths)
+            tried = (_join(root, path) for path in paths)
+            found = sum(bool(self._finder.find(it) or self._with_extension(it)) for it in tried)
             if found > most:
                 self.root, most = root, found
 
-    def _find_file(self, path: str) -> Entry | None:
-        """The file at an absolute path, which may have been written without its extension."""
-        if (entry := self._finder.find(path)) or AUDIO_NAME.search(path):
-            return entry
+    def _with_extension(self, path: str) -> Entry | None:
+        """The file for an absolute path that was written without its extension."""
+        if AUDIO_NAME.search(path):
+            return None
         completed = (self._finder.find(path + suffix) for suffix in (".wav", ".mp3", ".flac"))
         return next(filter(None, completed), None)
 

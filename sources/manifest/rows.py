@@ -145,14 +145,14 @@ class RowMaker:
         if not given_id:
             row.id = default_id(self._paths.relative(path), row.channel, row.offset)
         if "label" in cells:
-            row.labels = self._labels.read(cells["label"])
+            label, reader = cells["label"], self._labels
+            row.labels = reader.read_text(label) if type(label) is str else reader.read(label)
         if "label_id" in cells:
             self._labels.number(row, cell_name(cells["label_id"]))
         if "speaker" in cells:
             speaker = cells["speaker"]
-            if type(speaker) is list:
-                speaker = without_list(speaker)
-            row.speaker = cell_name(speaker) or None
+            name = cell_text(speaker) if type(speaker) is str else cell_name(without_list(speaker))
+            row.speaker = name or None
         if "text" in cells and (text := cell_text(cells["text"])):
             if text[0] in "[{":
                 text = self._one_text(cells["text"], columns.names["text"], record.line)

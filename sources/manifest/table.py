@@ -105,7 +105,9 @@ def as_text(value: Any) -> str:
 
 def cell_text(cell: Any) -> str:
     """A cell as text: stripped, and in Unicode's composed form."""
-    text = (cell if isinstance(cell, str) else "" if cell is None else as_text(cell)).strip()
+    if cell is None:
+        return ""
+    text = (cell if isinstance(cell, str) else as_text(cell)).strip()
     return text if text.isascii() else nfc(text)
 
 

@@ -61,7 +61,7 @@ def _unquoted(item: str) -> str:
 
 def without_list(cell: Any) -> Any:
     """The only item of a list, or None for an empty one. Any other cell stays as it is."""
-    if isinstance(cell, str):
+    if type(cell) is str:
         items = printed_list(cell.strip())
         cell = cell if items is None else items
     if isinstance(cell, list) and len(cell) < 2:
