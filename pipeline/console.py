@@ -8,6 +8,8 @@ from soundshard.core.errors import printable
 
 @dataclass(frozen=True)
 class Console:
+    """Prints progress and warnings to stderr, unless it is quiet."""
+
     quiet: bool = False
 
     def say(self, text: str) -> None:

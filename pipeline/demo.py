@@ -2,6 +2,7 @@
 
 import csv
 import sys
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
@@ -15,9 +16,9 @@ from soundshard.pipeline.cli import main
 Wave = NDArray[np.float64]
 
 _RATE = 16_000
-_CLIPS_OF_EACH = 40
+_CLIPS_PER_LABEL = 40
 
-# Each takes the time of every sample, and a pitch in radians a second.
+# Each label has a description, and a function of the samples' times `t` and the pitch `w` in rad/s.
 _SOUNDS: dict[str, tuple[str, Callable[[Wave, float], Wave]]] = {
     "bell": (
         "a struck bell",
@@ -35,7 +36,7 @@ def synthesize(folder: Path) -> Path:
     rows = [("path", "label", "text")]
     for label, (description, sound) in _SOUNDS.items():
         (folder / label).mkdir(parents=True, exist_ok=True)
-        for number in range(_CLIPS_OF_EACH):
+        for number in range(_CLIPS_PER_LABEL):
             times = np.arange(int(random.triangular(0.5, 1.2, 3) * _RATE)) / _RATE
             hertz = int(random.integers(220, 880))
             wave = random.uniform(0.2, 0.8) * sound(times, 2 * np.pi * hertz)
@@ -47,10 +48,21 @@ def synthesize(folder: Path) -> Path:
     return folder / "clips.csv"
 
 
+def _create_corpus(folder: Path) -> None:
+    """The corpus appears whole or not at all, and never replaces a file."""
+    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
+        sys.exit(f"{folder} holds files that are not the demo's. Move it, or name another folder.")
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+        manifest = synthesize(Path(scratch, "corpus"))
+        manifest.parent.rename(folder)
+
+
 def run(folder: Path) -> None:
+    """Build the demo in `folder`, and say how to look at it."""
     manifest, out = folder / "corpus" / "clips.csv", folder / "dataset"
     if not manifest.exists():
-        synthesize(manifest.parent)
+        _create_corpus(manifest.parent)
     main(["build", str(manifest), "-o", str(out), "--split=train=0.8,test=0.2", "--num-shards=4"])
     command = Path(sys.executable).with_name("soundshard")
     print(f"\nThe corpus is in {manifest.parent} and its dataset in {out}. Look inside with:")

@@ -7,8 +7,10 @@ from collections.abc import Iterator
 from soundshard.core.errors import SoundshardError, UsageError
 from soundshard.pipeline.publishing.refusals import NotPublishedError
 
+# Beam adds this to the message of an error that a step raised.
 _STEP_NOTE = re.compile(r" ?\[while running .*", re.DOTALL)
-_OURS = re.compile(
+# The last line of a traceback, with the error's class and message. Java's frames may follow it.
+_OUR_ERROR = re.compile(
     r"^(?:RuntimeError: )?soundshard\.[\w.]+\.(\w+Error): (.*?)"
     r"(?= ?\[while running |\n\n|\n\tat |\Z)",
     re.DOTALL | re.MULTILINE,
@@ -18,11 +20,12 @@ _CLASSES = {"UsageError": UsageError, "NotPublishedError": NotPublishedError}
 
 @contextlib.contextmanager
 def explained() -> Iterator[None]:
+    """If a runner's error wraps one of ours, raise ours instead. Others pass unchanged."""
     try:
         yield
     except Exception as error:
         text = str(error)
-        if found := _OURS.findall(text):
+        if found := _OUR_ERROR.findall(text):
             name, message = found[-1]
         elif isinstance(error, SoundshardError) and _STEP_NOTE.search(text):
             name, message = type(error).__name__, _STEP_NOTE.sub("", text)

@@ -16,7 +16,9 @@ _PLAIN_LINE_SECONDS = 5
 _NAMES = {Phase.DECODE: ("Decoding", "rows"), Phase.WRITE: ("Writing", "records")}
 
 
-class Reading(NamedTuple):
+class Progress(NamedTuple):
+    """How far the current phase is, and its rate in rows or records a second."""
+
     phase: Phase
     done: int
     total: int
@@ -30,7 +32,9 @@ class Reading(NamedTuple):
         return f"{text}, {self.rate:,.0f}/s" + (f", {left} left" if self.done < self.total else "")
 
 
-class _Meter:
+class _ProgressReader:
+    """Adds up the counts in the workers' status files."""
+
     def __init__(self, job: Job, folder: str) -> None:
         self._folder = folder
         records = sum(split.records for split in job.plan.splits.values())
@@ -38,7 +42,7 @@ class _Meter:
         self._done = [0] * len(Phase)
         self._started = [time.monotonic()] * len(Phase)
 
-    def read(self) -> Reading:
+    def read(self) -> Progress:
         now, workers = time.monotonic(), read_all(self._folder).values()
         for phase in Phase:
             # Publishing removes the files, so a count is never lowered.
@@ -47,24 +51,24 @@ class _Meter:
                 self._started[phase] = now
         phase = max((phase for phase in Phase if self._done[phase]), default=Phase.DECODE)
         done, elapsed = self._done[phase], now - self._started[phase]
-        return Reading(
-            phase, done, max(self._totals[phase], done), done / elapsed if elapsed else 0
-        )
+        total = max(self._totals[phase], done)  # the number of records is only an estimate
+        return Progress(phase, done, total, rate=done / elapsed if elapsed else 0)
 
 
 @contextlib.contextmanager
 def progress(job: Job, console: Console) -> Iterator[None]:
+    """Show progress during the block: a bar on a terminal, and otherwise lines for a log."""
     if console.quiet or job.status_folder is None:
         yield
         return
-    meter, stop = _Meter(job, job.status_folder), threading.Event()
-    with _bar() if sys.stderr.isatty() else _lines(console) as show:
+    reader, stop = _ProgressReader(job, job.status_folder), threading.Event()
+    with _bar() if sys.stderr.isatty() else _plain_lines(console) as show:
 
         def watch() -> None:
             while not stop.wait(0.2):
-                show(meter.read())
+                show(reader.read())
 
-        show(meter.read())
+        show(reader.read())
         watcher = threading.Thread(target=watch, daemon=True)
         watcher.start()
         try:
@@ -75,33 +79,34 @@ def progress(job: Job, console: Console) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _lines(console: Console) -> Iterator[Callable[[Reading], None]]:
+def _plain_lines(console: Console) -> Iterator[Callable[[Progress], None]]:
     due, last = 0.0, None
 
-    def show(reading: Reading) -> None:
+    def show(state: Progress) -> None:
         nonlocal due, last
-        has_begun = last is not None and reading.done and not last.done
-        is_news = reading.total and (last is None or reading.done)
-        if is_news and (has_begun or time.monotonic() >= due):
-            console.say(f"{_NAMES[reading.phase][0]}: {reading}")
-            due, last = time.monotonic() + _PLAIN_LINE_SECONDS, reading
+        if not state.total or (last is not None and not state.done):
+            return  # there is nothing new to say
+        has_just_begun = last is not None and not last.done
+        if has_just_begun or time.monotonic() >= due:
+            console.say(f"{_NAMES[state.phase][0]}: {state}")
+            due, last = time.monotonic() + _PLAIN_LINE_SECONDS, state
 
     yield show
 
 
 @contextlib.contextmanager
-def _bar() -> Iterator[Callable[[Reading], None]]:
+def _bar() -> Iterator[Callable[[Progress], None]]:
     from rich import console, progress
 
     columns = "{task.description}", progress.BarColumn(), "{task.fields[figures]}"
     terminal = console.Console(stderr=True)
     with progress.Progress(*columns, console=terminal, transient=True, auto_refresh=False) as bar:
         task = bar.add_task("", figures="")
-        yield lambda reading: bar.update(
+        yield lambda state: bar.update(
             task,
-            description=_NAMES[reading.phase][0],
-            completed=reading.done,
-            total=reading.total,
-            figures=reading,
+            description=_NAMES[state.phase][0],
+            completed=state.done,
+            total=state.total,
+            figures=state,
             refresh=True,
         )

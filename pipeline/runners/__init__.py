@@ -1,4 +1,4 @@
-"""The places where a job can run."""
+"""The runners, which run a job's graph: on this machine, on Flink or on Dataflow."""
 
 import importlib
 
@@ -20,6 +20,7 @@ def runner_name(name: str) -> str:
 
 
 def runner_class(name: str) -> type[Runner]:
+    """Import only the runner that is asked for."""
     short = runner_name(name)
     found: type[Runner] = getattr(importlib.import_module(f"{__name__}.{short}"), _RUNNERS[short])
     return found

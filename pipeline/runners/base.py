@@ -1,4 +1,4 @@
-"""What a build asks of the place where its graph runs."""
+"""The interface that every runner implements."""
 
 import abc
 import contextlib
@@ -15,7 +15,7 @@ Handle = dict[str, str]
 
 
 class Runner(abc.ABC):
-    """Constructing a runner is cheap: it imports no Beam and starts nothing."""
+    """Runs the graph of one build. Creating a runner imports no Beam and starts nothing."""
 
     def __init__(self, flags: Sequence[str], *, workers: int | None, bucket: str | None) -> None:
         self.flags = list(flags)  # Beam's own, each as "--name=value" or "--name"
@@ -31,20 +31,20 @@ class Runner(abc.ABC):
 
     @contextlib.contextmanager
     def warming_up(self) -> Iterator[None]:
-        """Within this block a job is being prepared that will most likely need workers."""
+        """Wraps the preparation and the run of a first build. A runner may start workers early."""
         yield
 
     @abc.abstractmethod
     def run(self, job: Job, graph: Graph, submitted: Callable[[Handle], None]) -> bool:
-        """Run the graph, which publishes by itself. False means that it was left to run later.
+        """Run the graph, which ends by publishing. Returns False for a dry run or a template.
 
-        A job that can outlive this process is announced to `submitted`, as early as possible.
+        If the job can outlive this process, call `submitted` with its handle as early as possible.
         If the job fails, the text of what is raised includes the workers' error.
         """
 
     @staticmethod
     def is_alive(handle: Handle) -> bool:
-        """Whether a job may still publish. Raises SoundshardError if there is no telling."""
+        """Whether a job may still publish. Raises SoundshardError if that is unknown."""
         return False
 
     def attach(self, handle: Handle) -> bool:

@@ -1,4 +1,4 @@
-"""Google Cloud Dataflow."""
+"""Run on Google Cloud Dataflow."""
 
 import importlib
 import sys
@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 
 class DataflowRunner(Runner):
+    """Submits the job with a wheel of this code, and waits for it to end."""
+
     _has_s3_location = False
 
     def check(self, locations: Mapping[str, str]) -> None:
@@ -25,7 +27,7 @@ class DataflowRunner(Runner):
             _require_reachable(path, role, options)
         self._has_s3_location = any(path.startswith("s3://") for path in locations)
         for folder in options.scratch_folders:
-            storage.stat(storage.join(folder, "probe"))  # meets a wrong bucket or account now
+            storage.stat(storage.join(folder, "probe"))  # fails early for a wrong bucket or account
 
     def run(self, job: Job, graph: Graph, submitted: Callable[[Handle], None]) -> bool:
         from soundshard.pipeline.runners.dataflow.package import build_wheel
@@ -98,9 +100,9 @@ def _require_reachable(path: str, role: str, options: "Options") -> None:
         )
     if path.startswith("s3://") and not options.may_reach_s3:
         raise UsageError(
-            f"{subject} is on S3, and Dataflow's workers have no AWS account. Pass "
-            "--s3_access_key_id and --s3_secret_access_key, or an --sdk_container_image that "
-            "signs in."
+            f"{subject} is on S3, and Dataflow's workers have no AWS account. Pass an "
+            "--sdk_container_image that signs in. Or pass --s3_access_key_id and "
+            "--s3_secret_access_key, which everyone who can view the job can then read."
         )
 
 

@@ -23,14 +23,14 @@ _MACHINE_TYPE = "n2-standard-4"
 # Files wait on the boot disk for their upload, one or two for each core.
 _DISK_GB = 100
 # The service's own limit would let a mistake cost a thousand machines.
-_MOST_MACHINES = 32
-_LONGEST_JOB_NAME = 63
+_MAX_MACHINES = 32
+_MAX_JOB_NAME_LENGTH = 63
 # A Flex Template's job exists before its launcher runs, which learns the id only from this path.
 _FLEX_LAUNCH = re.compile(r"/template_launches/([^/]+)/job_object$")
 
 
 class Options:
-    """Raises UsageError unless the flags describe a job that Dataflow can take."""
+    """The options of one job. Raises UsageError if Dataflow could not run a job with them."""
 
     def __init__(self, flags: Sequence[str], workers: int | None, bucket: str | None) -> None:
         self._beam = views.PipelineOptions([*flags, "--runner=DataflowRunner"])
@@ -60,10 +60,10 @@ class Options:
         return self.has_s3_keys or bool(self._workers.sdk_container_image)
 
     def name_after(self, job: Job) -> None:
-        """Unless the user named the job, its name says what it builds and is this run's alone."""
+        """Name the job after its output folder and its run, unless the user gave it a name."""
         run = _slug(job.run)
         subject = _slug(f"soundshard-{posixpath.basename(job.out)}")
-        name = f"{subject[: _LONGEST_JOB_NAME - len(run) - 1].rstrip('-')}-{run}"
+        name = f"{subject[: _MAX_JOB_NAME_LENGTH - len(run) - 1].rstrip('-')}-{run}"
         self._cloud.job_name = self._cloud.job_name or name
 
     def handle(self) -> Handle:
@@ -100,7 +100,7 @@ class Options:
         cloud.temp_location = cloud.temp_location or cloud.staging_location
         cloud.staging_location = cloud.staging_location or cloud.temp_location
 
-    def _choose_workers(self, most: int | None) -> None:
+    def _choose_workers(self, max_machines: int | None) -> None:
         workers = self._workers
         modes = [
             *(self._cloud.dataflow_service_options or ()),
@@ -110,7 +110,7 @@ class Options:
             workers.machine_type = workers.machine_type or _MACHINE_TYPE
             workers.disk_size_gb = workers.disk_size_gb or _DISK_GB
         if workers.max_num_workers is None:
-            workers.max_num_workers = most or max(_MOST_MACHINES, workers.num_workers or 0)
+            workers.max_num_workers = max_machines or max(_MAX_MACHINES, workers.num_workers or 0)
 
     def _validate(self) -> None:
         cloud = self._cloud
@@ -138,18 +138,18 @@ class Options:
                 "--sdk_container_image built from deploy/Dockerfile or, if the network has Cloud "
                 f"NAT, --sdk_container_image {stock}."
             )
-        if problems := _objections(self._beam):
+        if problems := _validation_errors(self._beam):
             raise UsageError(f"Beam refuses these options:\n{listed(problems)}")
 
 
-def _objections(options: Any) -> list[str]:
-    """What Beam's validation says. It checks little for a local endpoint, so name the real one."""
-    trial = copy.deepcopy(options)
-    trial.view_as(views.TestOptions).dry_run = True  # so that it sends no request
-    cloud = trial.view_as(views.GoogleCloudOptions)
+def _validation_errors(options: Any) -> list[str]:
+    """Beam skips most of its checks for a local endpoint, so validate with the real one."""
+    copied = copy.deepcopy(options)
+    copied.view_as(views.TestOptions).dry_run = True  # so that it sends no request
+    cloud = copied.view_as(views.GoogleCloudOptions)
     if cloud.dataflow_endpoint.startswith("http://localhost:"):
         cloud.dataflow_endpoint = views.GoogleCloudOptions.DATAFLOW_ENDPOINT
-    return list(PipelineOptionsValidator(trial, DataflowRunner()).validate())
+    return list(PipelineOptionsValidator(copied, DataflowRunner()).validate())
 
 
 def _is_not_about_our_wheel(record: logging.LogRecord) -> bool:

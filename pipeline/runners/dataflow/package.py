@@ -26,11 +26,12 @@ _PACKAGES = (
     "pipeline",
 )
 # Workers get those of the extras' libraries that are installed here.
-_RECORD_EXTRAS = ("av", "pickles", "text")
+_RECORD_EXTRAS = ("7z", "av", "pickles", "sphere", "text", "vad")
 _WHEEL = b"Wheel-Version: 1.0\nGenerator: soundshard\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
 
 
 def build_wheel(folder: str, for_s3: bool = False) -> str:
+    """Write the wheel into `folder`, and return its path."""
     version = metadata.version(_NAME)
     info = f"{_NAME}-{version}.dist-info"
     fields = ["Metadata-Version: 2.1", f"Name: {_NAME}", f"Version: {version}"]
@@ -54,8 +55,8 @@ def _source_files() -> Iterator[tuple[str, bytes]]:
         root = Path(importlib.import_module(f"{_NAME}.{package}").__path__[0])
         for file in sorted(root.rglob("*")):
             inside = file.relative_to(root)
-            is_litter = any(part.startswith((".", "__pycache__")) for part in inside.parts)
-            if file.is_file() and not is_litter:
+            is_hidden = any(part.startswith((".", "__pycache__")) for part in inside.parts)
+            if file.is_file() and not is_hidden:
                 yield f"{_NAME}/{package}/{inside.as_posix()}", file.read_bytes()
 
 
@@ -65,14 +66,15 @@ def _requirements(stores: tuple[str, ...]) -> Iterator[str]:
             installed = Version(metadata.version(requirement.name)).public
         except metadata.PackageNotFoundError:
             continue
-        if _belongs(requirement, _RECORD_EXTRAS):
-            yield f"{requirement.name}=={installed}"
-        elif _belongs(requirement, stores):  # the version has no bearing on a record
+        if _is_required_by(requirement, _RECORD_EXTRAS):
+            extras = f"[{','.join(sorted(requirement.extras))}]" if requirement.extras else ""
+            yield f"{requirement.name}{extras}=={installed}"
+        elif _is_required_by(requirement, stores):  # any version gives the same records
             requirement.marker = None
             yield str(requirement)
 
 
-def _belongs(requirement: Requirement, extras: tuple[str, ...]) -> bool:
+def _is_required_by(requirement: Requirement, extras: tuple[str, ...]) -> bool:
     marker = requirement.marker
     return marker is None or any(marker.evaluate({"extra": extra}) for extra in extras)
 

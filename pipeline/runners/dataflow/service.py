@@ -30,12 +30,12 @@ from soundshard.storage.retries import (
     patiently,
 )
 
-_ENDED = ("done", "failed", "cancelled", "updated", "drained")
+_FINAL_STATES = ("done", "failed", "cancelled", "updated", "drained")
 _FIRST_POLL_SECONDS = 0.25
 _LONGEST_POLL_SECONDS = 10.0
 # The reason for a failure can arrive half a minute after the failure.
 _POLLS_FOR_A_REASON = 10
-_ONCE: dict[str, Any] = {"retry": None, "timeout": SILENCE_SECONDS}
+_NO_RETRY: dict[str, Any] = {"retry": None, "timeout": SILENCE_SECONDS}
 
 _T = TypeVar("_T")
 
@@ -45,7 +45,7 @@ class RemoteJob:
 
     def __init__(self, handle: Handle) -> None:
         self.handle = handle
-        self._place = {"project_id": handle["project"], "location": handle["region"]}
+        self._location = {"project_id": handle["project"], "location": handle["region"]}
 
     @property
     def link(self) -> str:
@@ -59,10 +59,11 @@ class RemoteJob:
         return command.format_map(self.handle)
 
     def identify(self, job_id: str) -> None:
+        """Record the id that the service gave the job."""
         self.handle = {**self.handle, "job_id": job_id}
 
     def find(self) -> bool:
-        """Whether the job's id is known, if need be from the active job of its name."""
+        """Look up a missing id among the active jobs. Returns whether the id is known."""
         if "job_id" not in self.handle:
             for job in self._active_jobs():
                 if job.name == self.handle["job_name"]:
@@ -70,23 +71,23 @@ class RemoteJob:
         return "job_id" in self.handle
 
     def is_alive(self) -> bool:
-        return self.find() and self._state() not in (*_ENDED, None)
+        return self.find() and self._state() not in (*_FINAL_STATES, None)
 
     def wait(self, say: Callable[[str], None]) -> None:
         """Report each change of state, and raise unless the job ends well."""
-        said = None
+        last_reported = None
         for pause in _pauses():
             state = self._state()
-            if state in _ENDED:
+            if state in _FINAL_STATES:
                 break
-            if state is None and pause == _LONGEST_POLL_SECONDS:  # a new job is given a moment
+            if state is None and pause == _LONGEST_POLL_SECONDS:  # a new job appears late
                 raise SoundshardError(f"Dataflow does not know the job {self.link}. Run again.")
-            if state not in (said, None):
+            if state not in (last_reported, None):
                 say(f"The job is {state}.")
-                said = state
+                last_reported = state
             time.sleep(pause)
         if state == "failed":
-            raise SoundshardError(f"The Dataflow job failed: {self.link}\n{self._reason()}")
+            raise SoundshardError(f"The Dataflow job failed: {self.link}\n{self._failure_reason()}")
         if state != "done":
             raise SoundshardError(f"The Dataflow job was {state}: {self.link}")
 
@@ -95,7 +96,9 @@ class RemoteJob:
 
         def get() -> Any:
             try:
-                return self._jobs.get_job({**self._place, "job_id": self.handle["job_id"]}, **_ONCE)
+                return self._jobs.get_job(
+                    {**self._location, "job_id": self.handle["job_id"]}, **_NO_RETRY
+                )
             except NotFound:
                 return None
 
@@ -108,17 +111,19 @@ class RemoteJob:
         return name.removeprefix("JOB_STATE_").replace("_", " ").lower()
 
     def _active_jobs(self) -> list[Any]:
-        request = {**self._place, "filter": "ACTIVE"}
-        return self._ask(lambda: list(self._jobs.list_jobs(request, **_ONCE)))
+        request = {**self._location, "filter": "ACTIVE"}
+        return self._ask(lambda: list(self._jobs.list_jobs(request, **_NO_RETRY)))
 
-    def _reason(self) -> str:
+    def _failure_reason(self) -> str:
         request = {
-            **self._place,
+            **self._location,
             "job_id": self.handle["job_id"],
             "minimum_importance": "JOB_MESSAGE_ERROR",
         }
         for pause in itertools.islice(_pauses(), _POLLS_FOR_A_REASON):
-            messages = self._ask(lambda: list(self._messages.list_job_messages(request, **_ONCE)))
+            messages = self._ask(
+                lambda: list(self._messages.list_job_messages(request, **_NO_RETRY))
+            )
             if texts := [message.message_text for message in messages]:
                 # The closing message only says that some work failed four times.
                 tracebacks = [text for text in texts if "Traceback" in text]
@@ -161,8 +166,10 @@ class RemoteJob:
 
     def _account(self) -> Any:
         """The account that Beam submits with."""
-        deputy = self.handle.get("impersonate_service_account")
-        account = get_service_credentials(PipelineOptions([], impersonate_service_account=deputy))
+        impersonated = self.handle.get("impersonate_service_account")
+        account = get_service_credentials(
+            PipelineOptions([], impersonate_service_account=impersonated)
+        )
         if account is None:
             raise SoundshardError(
                 f"Cannot ask Dataflow about the job {quoted(self.handle['job_name'])} without an "

@@ -1,4 +1,4 @@
-"""Apache Flink: the user's cluster, or one that lasts as long as the build."""
+"""Run on Apache Flink: the user's cluster, or one that lasts as long as the build."""
 
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 
 class FlinkRunner(Runner):
+    """Submits the job through Beam's job server, and waits for it to end."""
+
     def check(self, locations: Mapping[str, str]) -> None:
         if self.bucket:
             raise UsageError("--bucket applies only with --runner dataflow.")

@@ -46,6 +46,10 @@ _TLS = {
         for cipher in ("AES_128_GCM_SHA256", "AES_256_GCM_SHA384")
     ),
 }
+_OPEN_TO_THE_NETWORK = (
+    "Warning: this job server's Beam listens on every network interface, and runs any job that it "
+    "is sent. Use it only on a network that you trust."
+)
 _LOGGING = """\
 rootLogger.level = INFO
 rootLogger.appenderRef.console.ref = console
@@ -68,7 +72,7 @@ class Java:
         if write_loopback_jar(self._beam, loopback_jar):
             self._beam.insert(0, loopback_jar)
         else:
-            print("This job server's Beam listens on every network interface.", file=sys.stderr)
+            print(_OPEN_TO_THE_NETWORK, file=sys.stderr)
         self._logging = group.scratch / "log4j2.properties"
         self._logging.write_text(_LOGGING)
 
@@ -106,15 +110,16 @@ def start_cluster(java: Java, workers: int) -> Master:
 
 
 def wait_for_cluster(group: ProcessGroup, master: Master) -> None:
-    def is_whole() -> bool:
+    def all_task_managers_are_up() -> bool:
         with contextlib.suppress(UnreachableError):
             return len(master.slots()) == len(TASK_MANAGERS)
         return False
 
-    group.wait_for(is_whole, JOB_MANAGER, *TASK_MANAGERS)
+    group.wait_for(all_task_managers_are_up, JOB_MANAGER, *TASK_MANAGERS)
 
 
 def start_job_server(java: Java, master: Master, artifacts: str | None) -> None:
+    """Start Beam's job server, without waiting for it."""
     arguments = [
         *("--flink-master", master.address, "--job-host", _HOST),
         *("--job-port", "0", "--artifact-port", "0", "--expansion-port", "0"),
@@ -128,7 +133,7 @@ def start_job_server(java: Java, master: Master, artifacts: str | None) -> None:
 
 
 def wait_for_job_server(group: ProcessGroup) -> str:
-    """Its address, once it listens."""
+    """Wait until the job server listens, and return its address."""
     log = group.logs / f"{JOB_SERVER}.log"
     started = re.compile(rb"JobService started on \S+:(\d+)\s")
     port = group.wait_for(lambda: started.search(log.read_bytes()), JOB_SERVER)[1]

@@ -31,6 +31,8 @@ _NEVER_LOADED = (
 )
 _INSIDE_FLINK = ("org.apache.flink:*", "org.slf4j:*", "com.esotericsoftware.kryo:*")
 _OUTPUT_LINES_SHOWN = 8
+# Shows that we made a download's folder. The cache may hold a user's files under any name.
+_MARKER = ".made-by-soundshard"
 
 
 def cache_folder() -> Path:
@@ -40,6 +42,7 @@ def cache_folder() -> Path:
 
 
 def java() -> str:
+    """The path of the `java` program."""
     home = os.environ.get("JAVA_HOME")
     found = shutil.which("java", path=os.path.join(home, "bin") if home else None)
     if not found:
@@ -56,14 +59,14 @@ def flink_jars() -> list[Path]:
 
 
 def beam_jars() -> list[Path]:
-    """The job server's class path, less Flink itself."""
+    """The job server's class path, without Flink itself."""
     pom = _pom(importlib.metadata.version("apache-beam"))
     name = f"beam-runner-{hashlib.sha256(pom.encode()).hexdigest()[:12]}"
     return _cached(name, lambda scratch, target: _fetch_beam(pom, scratch, target))
 
 
 def _cached(name: str, fetch: Callable[[Path, Path], None]) -> list[Path]:
-    """The jars of a folder that is either whole or absent."""
+    """The jars in one folder of the cache. It is fetched if need be, and never left half full."""
     folder = cache_folder() / name
     if not folder.is_dir():
         try:
@@ -77,14 +80,15 @@ def _cached(name: str, fetch: Callable[[Path, Path], None]) -> list[Path]:
 
 def _fill(folder: Path, fetch: Callable[[Path, Path], None]) -> None:
     folder.parent.mkdir(parents=True, exist_ok=True)
-    with open(f"{folder}.lock", "w") as lock:
+    with open(f"{folder}.lock", "a") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if folder.is_dir():
             return
-        for abandoned in folder.parent.glob(f"{folder.name}.partial-*"):
-            shutil.rmtree(abandoned, ignore_errors=True)
+        for marker in list(folder.parent.glob(f"{folder.name}.partial-*/{_MARKER}")):
+            shutil.rmtree(marker.parent, ignore_errors=True)  # left by a fetch that was killed
         print(f"Fetching {folder}, once.", file=sys.stderr)
         with tempfile.TemporaryDirectory(prefix=f"{folder}.partial-") as scratch:
+            Path(scratch, _MARKER).touch()
             target = Path(scratch, "jars")
             target.mkdir()
             fetch(Path(scratch), target)

@@ -31,6 +31,8 @@ _OWN_WORKERS = (
 
 
 class Options:
+    """The options of one job. Raises UsageError for flags that cannot work on Flink."""
+
     def __init__(self, flags: Sequence[str], workers: int | None) -> None:
         self._flags = list(flags)
         self._given = PipelineOptions(self._flags).get_all_options(
@@ -64,6 +66,7 @@ class Options:
             )
 
     def check_cluster(self) -> None:
+        """Raise if Java is missing, or if the user's cluster cannot run this job."""
         jars.java()
         if not self.master:
             return
@@ -82,7 +85,7 @@ class Options:
         if pool:
             flags += ["--environment_type=EXTERNAL", f"--environment_config={pool}"]
         options = PipelineOptions(flags)
-        # That list would be a staged file, which a cluster needs a shared folder for.
+        # Beam would stage a list of the installed packages, and staging needs a shared folder.
         options.view_as(DebugOptions).add_experiment("disable_logging_submission_environment")
         return options
 

@@ -1,7 +1,7 @@
 """Starts Python workers on this machine when TaskManagers ask for them.
 
 Beam's own pool listens on every interface, gives its workers no pipeline options, and mixes up
-the workers of two TaskManagers, which number theirs alike.
+the workers of two TaskManagers, because both use the same worker ids.
 """
 
 import sys
@@ -16,6 +16,8 @@ from soundshard.pipeline.runners.flink.processes import ProcessGroup
 
 
 class WorkerPool(beam_fn_api_pb2_grpc.BeamFnExternalWorkerPoolServicer):
+    """The gRPC service that TaskManagers call, at `address`, for each worker they need."""
+
     def __init__(self, group: ProcessGroup) -> None:
         self._group = group
         self._workers: list[str] = []
@@ -48,5 +50,5 @@ class WorkerPool(beam_fn_api_pb2_grpc.BeamFnExternalWorkerPoolServicer):
         return beam_fn_api_pb2.StartWorkerResponse()
 
     def StopWorker(self, request: Any, context: Any) -> Any:  # noqa: N802
-        """A worker leaves by itself when its TaskManager hangs up."""
+        """There is nothing to do: a worker exits when its TaskManager disconnects."""
         return beam_fn_api_pb2.StopWorkerResponse()

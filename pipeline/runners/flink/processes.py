@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 POLL_SECONDS = 0.25
 _START_SECONDS = 300
-# Below those that the system hands out, or one could be taken before a JVM has bound it.
+# The system assigns only higher ports, so it cannot give one of these away before a JVM binds it.
 _PORTS = range(20_000, 30_000)
 
 # The read returns when this process closes the pipe or dies, however it dies.
@@ -39,7 +39,7 @@ class ProcessGroup:
         self.logs.mkdir()
         self.keep_logs = False
         self.children: dict[str, subprocess.Popen[bytes]] = {}
-        # An idle first member keeps the group's number ours whichever of the others end.
+        # This idle process keeps the group's id in use, even if all other members end.
         self._leader = subprocess.Popen(["cat"], stdin=subprocess.PIPE, process_group=0)
         self._watchdog = subprocess.Popen(
             ["sh", "-c", _WATCHDOG, "watchdog", str(self._leader.pid), self.scratch],
@@ -81,7 +81,7 @@ class ProcessGroup:
         return self.children[name].poll() is not None
 
     def wait_for(self, probe: Callable[[], T | None], *names: str) -> T:
-        """The first true answer of `probe`, which depends on the named processes coming up."""
+        """Wait for a true result of `probe`. Fail if one of the named processes ends first."""
         deadline = time.monotonic() + _START_SECONDS
         while not (answer := probe()):
             for name in filter(self.has_ended, names):

@@ -1,4 +1,4 @@
-"""The little of Flink's REST API that a build needs."""
+"""A client for the few parts of Flink's REST API that a build needs."""
 
 import contextlib
 import dataclasses
@@ -25,6 +25,8 @@ class UnreachableError(SoundshardError):
 
 @dataclasses.dataclass(frozen=True)
 class FlinkJob:
+    """A job, and its state when the JobManager was asked."""
+
     id: str
     state: str
 
@@ -47,7 +49,8 @@ class Master:
             raise UsageError(f"--flink_master takes HOST:PORT or a URL, not {quoted(address)}.")
         self.is_https = parts.scheme == "https"
         self.path = parts.path.rstrip("/")  # where an ingress puts it
-        usual = 443 if self.is_https else 80 if self.path else _DEFAULT_PORT
+        http_port = 80 if self.path else _DEFAULT_PORT
+        usual = 443 if self.is_https else http_port
         self.address = parts.netloc if port else f"{parts.netloc.rstrip(':')}:{usual}"
         self.url = f"{parts.scheme}://{self.address}{self.path}"
         self.is_local = _is_loopback(parts.hostname or "")
@@ -56,10 +59,12 @@ class Master:
         """Whether the cluster is on this machine. A local port may be forwarded from another."""
         if not self.is_local:
             return False
-        with contextlib.suppress(UnreachableError):  # the next question will say so
+        with contextlib.suppress(UnreachableError):  # the next request will report it
             paths = " ".join(each["path"] for each in self._ask("taskmanagers", "taskmanagers"))
             hosts = re.findall(r"@\[?([^/\]]+)\]?:\d+/", paths)
-            return all(map(_is_ours, hosts or [self._setting("jobmanager.rpc.address", "::1")]))
+            return all(
+                map(_is_this_machine, hosts or [self._setting("jobmanager.rpc.address", "::1")])
+            )
         return True
 
     def version(self) -> str:
@@ -70,7 +75,7 @@ class Master:
         return [manager["slotsNumber"] for manager in self._ask("taskmanagers", "taskmanagers")]
 
     def slots_to_come(self) -> int:
-        """Of each TaskManager, where they are only started for a job, as on Kubernetes."""
+        """The slots that each TaskManager will have. On Kubernetes, they start only for a job."""
         return int(self._setting("taskmanager.numberOfTaskSlots", "1"))
 
     def job(self, name: str) -> FlinkJob | None:
@@ -97,8 +102,10 @@ class Master:
         proxies = urllib.request.ProxyHandler({} if self.is_local else None)
         request = urllib.request.Request(f"{self.url}/{path}", method=method)
         try:
-            with urllib.request.build_opener(proxies).open(request, None, _TIMEOUT_SECONDS) as got:
-                answer = json.load(got)
+            with urllib.request.build_opener(proxies).open(
+                request, None, _TIMEOUT_SECONDS
+            ) as response:
+                answer = json.load(response)
                 return answer[key] if key else answer
         except (OSError, http.client.HTTPException) as error:
             cause = getattr(error, "reason", error)
@@ -107,14 +114,13 @@ class Master:
             raise UnreachableError(f"What answers at {self.url} is not Flink.") from error
 
 
-def _is_ours(host: str) -> bool:
+def _is_this_machine(host: str) -> bool:
     if _is_loopback(host) or host.partition(".")[0] == socket.gethostname().partition(".")[0]:
         return True
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     with contextlib.suppress(OSError, ValueError), socket.socket(family) as probe:
-        probe.bind(
-            (str(ipaddress.ip_address(host)), 0)
-        )  # only an address of this machine can be bound
+        # Only an address of this machine can be bound.
+        probe.bind((str(ipaddress.ip_address(host)), 0))
         return True
     return False
 

@@ -27,6 +27,8 @@ _RESUME = "Finished work is kept: run the same command to carry on."
 
 
 class Session:
+    """Owns the job server, the worker pool and any private cluster, for the time of one job."""
+
     def __init__(self, options: Options) -> None:
         self._options = options
         self._is_private = options.master is None
@@ -51,6 +53,7 @@ class Session:
         self._stack.close()
 
     def run(self, name: str, graph: Graph) -> None:
+        """Submit the job and wait for it. On an error or Ctrl-C, cancel it."""
         try:
             self._submit(name, graph)
             self._wait(name)
@@ -79,14 +82,14 @@ class Session:
         print(f"Running on Flink: {self._master.url}/#/job/{job.id}/overview", file=sys.stderr)
 
     def _wait(self, name: str) -> None:
-        heard = time.monotonic()
+        last_answer = time.monotonic()
         while True:
             try:
                 if self._has_finished(self._master.job(name)):
                     return
-                heard = time.monotonic()
+                last_answer = time.monotonic()
             except UnreachableError:
-                if time.monotonic() - heard > _SILENCE_SECONDS:
+                if time.monotonic() - last_answer > _SILENCE_SECONDS:
                     raise
             self._check_processes()
             time.sleep(2 * POLL_SECONDS)
@@ -106,7 +109,7 @@ class Session:
         return False
 
     def _check_processes(self) -> None:
-        """Flink would wait for these for minutes, or for ever."""
+        """Raise if one of our processes has died. Flink would wait for it, perhaps for ever."""
         group = self._group
         if self._pool and (status := self._pool.failed_worker()):
             raise group.failure(f"A Python worker died ({cause_of_death(status)}). {_RESUME}")

@@ -19,6 +19,7 @@ from soundshard.pipeline.runners.base import Graph
 
 
 def describe(graph: Graph, options: PipelineOptions) -> Any:
+    """The pipeline as the protocol buffer that the job server takes."""
     pipeline = beam.Pipeline(PortableRunner(), options)
     graph(pipeline)
     with contextlib.suppress(OSError):  # a step in another language keeps files there
@@ -27,11 +28,13 @@ def describe(graph: Graph, options: PipelineOptions) -> Any:
 
 
 def direct_channel(address: str) -> grpc.Channel:
-    """gRPC would send even loopback traffic through the user's proxy."""
+    """A channel that ignores the user's proxy, which gRPC would use even for loopback."""
     return grpc.insecure_channel(address, [("grpc.enable_http_proxy", 0)])
 
 
 class Submission(JobServiceHandle):
+    """A job that was sent to the job server. Creating this object sends it."""
+
     def __init__(self, channel: grpc.Channel, pipeline: Any, settings: dict[str, Any]) -> None:
         super().__init__(beam_job_api_pb2_grpc.JobServiceStub(channel), PipelineOptions([]))
         self._settings = settings

@@ -48,3 +48,16 @@ def test_a_cache_that_cannot_be_made_names_the_remedy(cache):
     cache.write_text("a file")
     with pytest.raises(SoundshardError, match="SOUNDSHARD_CACHE names another place"):
         jars.flink_jars()
+
+
+def test_a_fetch_clears_up_after_a_killed_one_and_deletes_nothing_else(cache, tmp_path):
+    install_maven(tmp_path, 'cp -R "$PWD" "$PWD-killed"; mkdir "$PWD-mine"; exit 1')
+    with pytest.raises(SoundshardError):
+        jars.beam_jars()
+    (mine,) = cache.glob("*-mine")
+    assert len(list(cache.glob("*.partial-*"))) == 2
+
+    install_maven(tmp_path, DELIVER)
+    jars.beam_jars()
+
+    assert list(cache.glob("*.partial-*")) == [mine]
