@@ -74,6 +74,8 @@ def parse_value(text: str, place: str) -> Node | None:
 
 def from_python(value: Any, place: str, max_depth: int = MAX_DEPTH) -> Node:
     """Convert Python values to nodes, so that they are checked in the same way as a file."""
+    if isinstance(value, Node):
+        return value
     if isinstance(value, str | os.PathLike):
         if (text := os.fspath(value)).encode(errors="replace").decode() != text:
             raise UsageError(f"{place}: {quoted(text)} is not valid Unicode.")

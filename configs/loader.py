@@ -9,7 +9,7 @@ from typing import Any
 from soundshard.configs import layers
 from soundshard.configs.document import MAX_DEPTH, Node, from_python, parse_document
 from soundshard.configs.recipe import Augment, Limits, Recipe, is_training
-from soundshard.configs.validation import refusal, validate
+from soundshard.configs.validation import MappingWithLines, refusal, validate
 from soundshard.core.errors import SoundshardError, UsageError, closest, quoted
 from soundshard.core.textfile import decode_text
 
@@ -34,11 +34,15 @@ def load_recipe(
 ) -> Recipe:
     """Load a shipped recipe, a YAML or JSON file, or a mapping. Mistakes are raised together."""
     problems: list[str] = []
-    top = _with_absolute_paths(layers.parse_overrides(overrides, problems), os.getcwd())
+    if isinstance(overrides, MappingWithLines):
+        top = overrides.node
+    else:
+        top = layers.parse_overrides(overrides, problems)
+    top = with_absolute_paths(top, os.getcwd())
     if isinstance(recipe, Mapping):
-        first = _with_absolute_paths(
-            from_python(recipe, "the recipe", _depth_limit([top])), os.getcwd()
-        )
+        given = recipe.node if isinstance(recipe, MappingWithLines) else recipe
+        first = from_python(given, "the recipe", _depth_limit([top]))
+        first = with_absolute_paths(first, os.getcwd())
         chain = [first, *_load_chain(first.at("extends"), [top, first], read, problems)]
     else:
         chain = _load_chain(Node(os.fspath(recipe), "--recipe"), [top], read, problems)
@@ -80,7 +84,7 @@ def _load_chain(
         if not isinstance(wanted.value, str):
             raise UsageError(f"{place}: extends takes one recipe's name or one file.")
         shipped = _SHIPPED.get(wanted.value.strip().lower())
-        folder, name = posixpath.split(path := str(shipped or _absolute(wanted.value, folder)))
+        folder, name = posixpath.split(path := str(shipped or absolute_path(wanted.value, folder)))
         if path in chain:
             circle = " → ".join(map(posixpath.basename, [*chain, path]))
             raise UsageError(f"{place}: recipes extend each other in a circle: {circle}.")
@@ -95,7 +99,7 @@ def _load_chain(
             ) from None
         except OSError as error:
             raise UsageError(f"{place}: cannot read {quoted(path)}: {error.strerror}.") from None
-        chain[path] = _with_absolute_paths(_parse_recipe(data, name, limit, problems), folder)
+        chain[path] = with_absolute_paths(_parse_recipe(data, name, limit, problems), folder)
         wanted = chain[path].at("extends")
     return list(chain.values())
 
@@ -107,7 +111,14 @@ def _depth_limit(nodes: Sequence[Node]) -> int:
     return min(next(limits, Limits().recipe_depth), MAX_DEPTH)
 
 
-def _absolute(path: str, folder: str) -> str:
+def resolve_recipe(recipe: str, folder: str) -> str:
+    """A shipped recipe's name as it is, or else the path of a file that is named from `folder`."""
+    name = recipe.strip().lower()
+    return name if name in _SHIPPED else absolute_path(recipe, folder)
+
+
+def absolute_path(path: str, folder: str) -> str:
+    """Where `path` leads from `folder`, which may be on a store."""
     if "://" in path:
         return path
     path = os.path.expanduser(path.replace("\\", "/").replace("\0", "\ufffd"))
@@ -116,25 +127,34 @@ def _absolute(path: str, folder: str) -> str:
     return joined if path.startswith("/") else scheme + separator + joined
 
 
-def _parse_recipe(data: bytes, name: str, max_depth: int, problems: list[str]) -> Node:
-    if len(data) > _MAX_RECIPE_BYTES:
-        raise UsageError(f"{name} is over {_MAX_RECIPE_BYTES >> 20} MiB, so it is not a recipe.")
+def parse_file(
+    data: bytes, name: str, max_depth: int, problems: list[str], *, kind: str, example: str
+) -> Node:
+    """Parse a file of keys and values. Messages call it a `kind`, and show `example` as a line."""
     try:
         text = decode_text(data, name)
     except SoundshardError:
-        raise UsageError(f"{name} is not readable text. Save the recipe as UTF-8.") from None
-    if not (tree := parse_document(text, name, max_depth, problems)).entries:
-        raise UsageError(f'{name} holds no recipe. Write keys and values: "extends: waveform".')
+        raise UsageError(f"{name} is not readable text. Save the {kind} as UTF-8.") from None
+    tree = parse_document(text, name, max_depth, problems)
+    if not tree.entries:
+        raise UsageError(f'{name} holds no {kind}. Write keys and values: "{example}".')
+    return tree
+
+
+def _parse_recipe(data: bytes, name: str, max_depth: int, problems: list[str]) -> Node:
+    if len(data) > _MAX_RECIPE_BYTES:
+        raise UsageError(f"{name} is over {_MAX_RECIPE_BYTES >> 20} MiB, so it is not a recipe.")
+    tree = parse_file(data, name, max_depth, problems, kind="recipe", example="extends: waveform")
     stem = os.fsencode(posixpath.splitext(name)[0]).decode(errors="replace")
     return tree.updated(name=tree.at("name") or Node(stem, name))
 
 
-def _with_absolute_paths(layer: Node, folder: str) -> Node:
+def with_absolute_paths(layer: Node, folder: str) -> Node:
     """Make vocabulary paths absolute while it is still known which file named them."""
     for settings in layer, *(layer.at("splits") or Node({}, "")).entries.values():
         text, path = settings.at("text"), settings.at("text", "vocabulary")
         if text and path and isinstance(path.value, str) and not path.is_null:
-            text.entries["vocabulary"] = Node(_absolute(path.value, folder), path.place)
+            text.entries["vocabulary"] = Node(absolute_path(path.value, folder), path.place)
     return layer
 
 

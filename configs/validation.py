@@ -1,4 +1,4 @@
-"""Validate a tree of text as a recipe or description, and explain each mistake with its line."""
+"""Validate a tree of text as a recipe, description or config, and give each mistake its line."""
 
 import json
 import re
@@ -19,6 +19,14 @@ _EXPECTED |= dict.fromkeys(("byte_size", "byte_size_unit"), "a size such as 64MB
 _EXPECTED |= {"string_type": "text. Put it in quotes", "tuple_type": "a list"}
 
 _Model = TypeVar("_Model", bound=BaseModel)
+
+
+class MappingWithLines(dict[str, Any]):
+    """A mapping from a file. It keeps its node, so that a later check can name the lines."""
+
+    def __init__(self, node: Node) -> None:
+        super().__init__(_conform(node, JsonValue, "", []))
+        self.node = node
 
 
 def validate(tree: Node, problems: list[str], model: type[_Model]) -> _Model | None:

@@ -11,12 +11,12 @@ from typing import Any, NamedTuple, ParamSpec, TypeVar
 import xxhash
 
 from soundshard import storage
+from soundshard.configs.config import NAMED_SOURCE
 from soundshard.core.errors import UsageError, quoted
 from soundshard.dataset.model import STATE_FOLDER
 
 Path = str | os.PathLike[str]
 
-_NAMED_SOURCE = re.compile(r"([\w][\w.+-]*)=(.+)", re.DOTALL)
 _ALLOWANCE = re.compile(r"(\d+)|(\d+(?:\.\d*)?|\.\d+) ?%")
 _SAMPLE = re.compile(r"(\d+\.?\d*|\.\d+) ?(%|h|hrs?|hours?|mins?|minutes?)", re.IGNORECASE)
 _STORAGE_FLAGS = re.compile(r"--(s3_\w+|project|no_auth|impersonate_service_account)(?:=(.*))?")
@@ -89,6 +89,9 @@ class Request:
     # A Beam transform or DoFn from Clip to Clip, applied after Decode.
     step: Any = None
     step_version: str | None = None
+
+    # Set by --config, which has already read the file. A source folder may contain it.
+    config_file: Path | None = None
 
     def __post_init__(self) -> None:
         for problem in self._problems():
@@ -201,7 +204,7 @@ def _one_or_many(paths: Path | Sequence[Path]) -> Sequence[Path]:
 
 def _parse_source(source: Path) -> NamedSource:
     """`SPLIT=PATH`, unless a file really has that name (`date=2026-01-01/clips.csv`)."""
-    match = _NAMED_SOURCE.fullmatch(source) if isinstance(source, str) else None
+    match = NAMED_SOURCE.fullmatch(source) if isinstance(source, str) else None
     if match and not os.path.exists(source):
         return NamedSource(storage.absolute(match[2]), match[1])
     return NamedSource(storage.absolute(source), None)

@@ -1,7 +1,7 @@
 """Turn a Flex Template's parameters into `soundshard build`.
 
-The service adds Beam's flags, among them --template_location. So the build is prepared and
-written there for the service to run, and nobody waits for it.
+The service adds Beam's flags, among them --template_location. The build writes its job there for
+the service to run, and does not wait for it.
 """
 
 import argparse
@@ -11,24 +11,33 @@ import apache_beam as beam
 
 from soundshard import storage
 from soundshard.pipeline.cli import build, main
+from soundshard.pipeline.cli.arguments import to_request
 
 parser = argparse.ArgumentParser(allow_abbrev=False)
-parser.add_argument("--sources", required=True, type=shlex.split)
-parser.add_argument("--output", required=True)
+parser.add_argument("--config")
+parser.add_argument("--sources", default=[], type=shlex.split)
+parser.add_argument("--output")
 parser.add_argument("--recipe")
 parser.add_argument("--build_flags", default=[], type=shlex.split)
 parser.add_argument("--template_location", required=True)
-given, beam_flags = parser.parse_known_args()
-beam_flags.append(f"--template_location={given.template_location}")
+given, service_flags = parser.parse_known_args()
 
-recipe = [f"--recipe={given.recipe}"] if given.recipe else []
-flags = [*recipe, *given.build_flags, *beam_flags, "--runner=dataflow"]
-arguments = [*given.sources, f"--out={given.output}", *flags]
+optional = {"--config": given.config, "--out": given.output, "--recipe": given.recipe}
+arguments = [
+    *given.sources,
+    *(f"{flag}={value}" for flag, value in optional.items() if value),
+    *given.build_flags,
+    *service_flags,
+    f"--template_location={given.template_location}",
+    "--runner=dataflow",
+]
 main(["build", *arguments])
 
-# With no shard to write, the build has ended here. The service would count that as a failure.
+# If there was no shard to write, the build made no job. The service would count that as a failure.
 if storage.stat(given.template_location) is None:
-    # Beam's flags among build_flags may name the only network or account that a job can use.
-    own_flags = build.command.make_context("build", arguments).params["beam_flags"]
-    with beam.Pipeline(argv=[*own_flags, "--runner=DataflowRunner"]) as pipeline:
+    # Beam's flags in the config file or build_flags may name the only network that a job can use.
+    parsed = build.command.make_context("build", arguments).params
+    del parsed["as_json"]
+    beam_flags = to_request(**parsed).beam_flags
+    with beam.Pipeline(argv=[*beam_flags, "--runner=DataflowRunner"]) as pipeline:
         pipeline | "NothingChanged" >> beam.Create([None])

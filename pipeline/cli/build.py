@@ -1,4 +1,4 @@
-"""soundshard build"""
+"""The `soundshard build` command."""
 
 from typing import TYPE_CHECKING
 
@@ -18,6 +18,7 @@ command = request_command(
     "build",
     """Build a dataset, or bring one up to date.
 
-    A SOURCE is a manifest or a corpus folder. Only new and changed rows are decoded.""",
+    A SOURCE is a manifest, a corpus folder or an archive. Write SPLIT=SOURCE to put all its rows
+    in one split. If OUT already holds a dataset, only new and changed rows are decoded.""",
     _build,
 )

@@ -1,4 +1,4 @@
-"""soundshard recipes"""
+"""The `soundshard recipes` command."""
 
 import click
 
@@ -8,16 +8,16 @@ from soundshard.core.errors import printable
 @click.command("recipes")
 @click.argument("name", required=False, metavar="[NAME|FILE]")
 def command(name: str | None) -> None:
-    """List the shipped recipes, or show one with every key resolved."""
+    """List the recipes that come with soundshard, or show every setting of one recipe."""
     import yaml
 
     from soundshard import storage
     from soundshard.configs.loader import load_recipe, shipped_recipes
 
     if name is None:
-        for shipped in shipped_recipes():
-            click.echo(f"{shipped:15}{load_recipe(shipped).description}")
+        for recipe_name in shipped_recipes():
+            click.echo(f"{recipe_name:15}{load_recipe(recipe_name).description}")
         return
-    resolved = load_recipe(name, read=storage.read).model_dump(mode="json")
-    text = yaml.safe_dump(resolved, sort_keys=False, allow_unicode=True, default_flow_style=None)
+    settings = load_recipe(name, read=storage.read).model_dump(mode="json")
+    text = yaml.safe_dump(settings, sort_keys=False, allow_unicode=True, default_flow_style=None)
     click.echo(printable(text), nl=False)

@@ -25,7 +25,8 @@ def source_options(
     if request.split_by and request.split_by not in ROW_KEYS:
         columns.append(request.split_by)
     inputs = [
-        request.recipe,
+        request.config_file,
+        request.recipe.get("extends") if isinstance(request.recipe, Mapping) else request.recipe,
         request.labels_map,
         request.exclude,
         request.readmit,

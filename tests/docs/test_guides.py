@@ -151,3 +151,35 @@ def test_a_night_writes_only_the_new_clips_and_compacting_decodes_nothing(tmp_pa
 
     shell(now_and_then)
     assert (dataset_json(out)["counts"]["reused"], len(shard_bytes(out))) == (15, 1)
+
+
+def test_a_bad_night_is_refused_or_undone_and_a_tagged_version_stays(tmp_path, cli):
+    corpus, out = Corpus(tmp_path, text=["good"]), tmp_path / "shards"
+    write_manifest("clips.csv", corpus.rows)
+    follow(section(NIGHTLY, "On one machine"))
+    before = shard_bytes(out)
+    baseline = follow(section(NIGHTLY, "Keep a version for a training run"))["records"]
+    write_manifest("clips.csv", [row | {"text": "TODO"} for row in corpus.rows])
+
+    refused = cli("build", "--config", "nightly.yaml")
+    assert (refused.returncode, shard_bytes(out)) == (1, before)
+    assert "--max-change 10%" in refused.stderr
+
+    assert cli("build", "--config", "nightly.yaml", "--max-change", "100%").returncode == 0
+    assert {record["text"] for record in read(out)} == {"TODO"}
+    assert {record["text"] for record in baseline} == {"good"}
+
+    follow(section(NIGHTLY, "Undo a bad night"))
+    assert shard_bytes(out) == before
+
+
+def test_the_config_pages_example_builds_a_dataset_and_a_trial(tmp_path):
+    corpus = Corpus(tmp_path)
+    write_manifest("calls.csv", corpus.rows[:9])
+    write_manifest("held-out.csv", corpus.rows[9:])
+
+    follow(section("docs/config.md"))
+
+    for out in ("shards", "trial"):
+        assert (len(read(out, "train")), len(read(out, "test"))) == (9, 3)
+        assert dataset_json(tmp_path / out)["recipe"]["features"]["kind"] == "log-mel"

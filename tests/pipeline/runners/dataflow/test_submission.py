@@ -18,7 +18,7 @@ from soundshard.pipeline import SoundshardError, UsageError, build, read, verify
 from soundshard.pipeline.runners.dataflow import service as client
 from soundshard.pipeline.runners.dataflow.service import RemoteJob
 from tests.conftest import PROJECT
-from tests.docs.pages import follow, section
+from tests.docs.pages import BLOCK, follow, section
 from tests.pipeline.runners.dataflow.worker import staged_graph, work
 from tests.storage.corpus import add_clips, description, published_audio, write_manifest
 
@@ -117,16 +117,12 @@ def test_an_interrupted_submitter_leaves_the_job_and_says_how_to_stop_it(
         submit(seed=1)
 
 
-def launch(flags, gcs_bucket, job_id):
+def launch(flags, gcs_bucket, job_id, **parameters):
     """Run the Flex Template's launcher as the service does, and return the job that it leaves."""
-    parameters = {
-        "sources": f"'train={gcs_bucket / 'corpus/clips.csv'}'",
-        "output": gcs_bucket / "out",
-        "recipe": "waveform",
-        "build_flags": "--seed 7 --num-shards 2 --network ours",
-    }
     definition = json.loads((PROJECT / "deploy/flex_template/metadata.json").read_text())
-    assert [parameter["name"] for parameter in definition["parameters"]] == list(parameters)
+    is_optional = {entry["name"]: entry["isOptional"] for entry in definition["parameters"]}
+    assert set(parameters) <= set(is_optional)
+    assert all(is_optional.values())
     from_the_service = {
         "runner": "DataflowRunner",
         "job_name": "nightly",
@@ -144,7 +140,13 @@ def launch(flags, gcs_bucket, job_id):
 
 def test_a_flex_template_publishes_with_no_submitter(service, flags, gcs_bucket, clips, tmp_path):
     queued = service.add({"name": "nightly"}, "QUEUED")
-    job = launch(flags, gcs_bucket, queued["id"])
+    parameters = {
+        "sources": f"'train={gcs_bucket / 'corpus/clips.csv'}'",
+        "output": gcs_bucket / "out",
+        "recipe": "waveform",
+        "build_flags": "--seed 7 --num-shards 2 --network ours",
+    }
+    job = launch(flags, gcs_bucket, queued["id"], **parameters)
     assert service.only_job is queued
     with pytest.raises(SoundshardError, match=f"being built by.*{queued['id']}"):
         build(gcs_bucket / "corpus", gcs_bucket / "out")
@@ -156,9 +158,16 @@ def test_a_flex_template_publishes_with_no_submitter(service, flags, gcs_bucket,
 
 def test_a_launch_with_nothing_to_do_leaves_the_service_an_empty_job(flags, gcs_bucket, clips):
     build({"train": gcs_bucket / "corpus/clips.csv"}, gcs_bucket / "out", seed=7, num_shards=2)
-    job = launch(flags, gcs_bucket, "id")
+    config = gcs_bucket / "jobs/nightly.yaml"
+    storage.write(
+        config,
+        b"sources: [train=../corpus/clips.csv]\nout: ../out\nseed: 1\nnum_shards: 2\n"
+        b"beam_flags: [--network=ours]",
+    )
+    job = launch(flags, gcs_bucket, "id", config=config, build_flags="--seed 7 --subnetwork sub")
     assert b"NothingChanged" in staged_graph(job)
     assert job["environment"]["workerPools"][0]["network"] == "ours"
+    assert job["environment"]["workerPools"][0]["subnetwork"] == "sub"
     assert description(gcs_bucket / "out")["counts"]["reused"] == 10
 
 
@@ -242,6 +251,8 @@ def test_a_dry_run_submits_nothing(submit, service):
 
 def test_the_nightly_guides_dry_run_passes(service, flags, gcs_bucket, clips, monkeypatch, capsys):
     monkeypatch.setenv("BUCKET", gcs_bucket.url.removeprefix("gs://"))
+    (_, config), _ = BLOCK.findall(section("docs/guides/nightly.md", "On one machine"))
+    storage.write(gcs_bucket / "corpus/nightly.yaml", config.encode())
     follow(section("docs/guides/nightly.md", "On Dataflow"), flags=flags)
     assert "Nothing was submitted" in capsys.readouterr().out
     assert not service.jobs
