@@ -12,7 +12,7 @@ from soundshard.processing.stages import Stages
 from soundshard.transforms.work import manifest
 from tests.support import audio_of, examples_by_id, jsonl, shard_paths, snapshot, write_clip
 
-SAME = ("dataset.json",)
+SAME = ("dataset.json", ".soundshard")
 
 
 @pytest.fixture
