@@ -20,6 +20,9 @@ from soundshard.sources.manifest.table import RawRow, Table, as_cell
 ALREADY_CUT = dict.fromkeys(("offset", "duration", "end", "channel"), "")
 
 _AUDIO_CELL = "(audio of the sample)"  # a sample may have a field called "path" of its own
+TARGET_KEYS = ("text", "transcript", "transcription", "sentence", "caption", "label", "labels")
+
+_MOST_LEVELS = 4
 _JSON = re.compile(r"\.jsonl?(\.gz)?$", re.I)
 _BLOCKS_OF_A_FIRST_OBJECT = 8
 
@@ -73,10 +76,19 @@ def _record(number: int, sample: Sample, nested: set[str]) -> RawRow:
     cells = {
         name: as_cell(value)
         for name, value in sample.fields.items()
-        if name in nested or _is_flat(value)
+        if name in nested or _is_flat(value) or _may_hold_a_target(value)
     }
     cells[_AUDIO_CELL] = sample.path
     return RawRow(number, tuple(cells), list(cells.values()))
+
+
+def _may_hold_a_target(value: Any, levels: int = _MOST_LEVELS) -> bool:
+    """Whether a nested field has a key such as `text`, which the user should then be offered."""
+    if not isinstance(value, dict) or not levels:
+        return False
+    return any(
+        key in TARGET_KEYS or _may_hold_a_target(inner, levels - 1) for key, inner in value.items()
+    )
 
 
 def _is_flat(value: Any) -> bool:

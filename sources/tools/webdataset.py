@@ -15,10 +15,12 @@ from soundshard.sources.folders.generic import grouped
 from soundshard.sources.folders.layout import FolderCorpus, layout
 from soundshard.sources.folders.tree import File, Folder
 from soundshard.sources.json_text import decode_json
-from soundshard.sources.tools.samples import ALREADY_CUT, Sample, open_samples
+from soundshard.sources.tools.samples import ALREADY_CUT, TARGET_KEYS, Sample, open_samples
 
 _FIELDS = {"txt": "text", "cls": "label"}
-_TELLING_KEY = re.compile(rb'"(text|transcript(ion)?|sentence|caption|labels?|voice_activity)"\s*:')
+# Libri-Light's sidecars have neither text nor label, and are known by the last two keys.
+_KNOWN_KEYS = "|".join((*TARGET_KEYS, "book_meta", "voice_activity"))
+_KNOWN_KEY = re.compile(rf'"({_KNOWN_KEYS})"\s*:'.encode())
 # How `soundshard export` starts each JSON file, also where a record has no text and no label.
 _EXPORTED = re.compile(rb'\{"id":"(?:[^"\\]|\\.)*","split":"')
 _HEAD_BYTES = 2**16
@@ -51,7 +53,7 @@ def _is_root(top: Folder) -> bool:
     if file.name.endswith(".cls") or _beside(audio, "txt"):
         return True
     head = storage.read(file.path, 0, _HEAD_BYTES)
-    return bool(_TELLING_KEY.search(head) or _EXPORTED.match(head))
+    return bool(_KNOWN_KEY.search(head) or _EXPORTED.match(head))
 
 
 def _sample(audio: File, split: str, corpus: FolderCorpus) -> Sample:

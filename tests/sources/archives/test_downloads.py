@@ -29,7 +29,7 @@ CORPORA = SHAPES | {
         [("1-2-0000", "dev-clean", "WARM", (), "1")],
     ),
     "libri-light": (
-        {"small/100/book/a.flac": None, "small/100/book/a.json": '{"speaker": "100", "snr": NaN, "voice_activity": [[0, 1]]}'},
+        {"small/100/book/a.flac": None, "small/100/book/a.json": '{"speaker": "100", "book_meta": {"id": "7", "title": "The Warm Kettle", "description": "A tale of a kettle. It is warm.", "language": "English", "totaltimesecs": 9, "genre": ["Poetry"]}, "snr": NaN, "voice_activity": [[0, 1]]}'},
         [("small/100/book/a.flac", "", None, (), "100")],
     ),
     "common-voice": (

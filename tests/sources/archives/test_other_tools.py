@@ -123,6 +123,12 @@ def test_sidecars_of_unknown_keys_stop_the_run_and_are_shown(tmp_path):
         read(tmp_path)
 
 
+def test_a_text_under_a_nested_key_is_offered_and_not_lost(tmp_path):
+    make(tmp_path, {"a.wav": "sound", "a.json": lines({"meta": {"text": "a dog barks"}})})
+    with pytest.raises(SoundshardError, match=r"--column text=meta\.text"):
+        read(tmp_path)
+
+
 def test_a_sidecar_s_own_path_field_can_be_kept(tmp_path):
     make(tmp_path, {"a.wav": "sound", "a.json": lines({"text": "hi", "path": "old/a.mp3"})})
     assert read(tmp_path, wanted_columns=("path",)).rows["a.wav"].columns == {"path": "old/a.mp3"}
