@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from soundshard import storage
 from soundshard.core.errors import SoundshardError, UsageError, closest, quoted
+from soundshard.dataset.history import VersionName
 from soundshard.dataset.index import Index
 from soundshard.dataset.reading.batches import Batchable
 from soundshard.dataset.reading.dataframe import to_dataframe
@@ -29,12 +30,18 @@ _MOST_IDS_COMPARED = 5_000
 _FETCHED_AT_ONCE = 32
 
 
-def read(out: str | os.PathLike[str], split: str | Sequence[str] | None = None) -> "Records":
+def read(
+    out: str | os.PathLike[str],
+    split: str | Sequence[str] | None = None,
+    *,
+    version: VersionName | None = None,
+) -> "Records":
     """The records of one split of the dataset in `out`, of several, or by default of all.
 
     To make batches that mix a held-out split with others, name them all in a list.
+    `version` is a number or a tag, and by default the current one. The result keeps that version.
     """
-    return Records(storage.absolute(out), split)
+    return Records(storage.absolute(out), split, version)
 
 
 class UnknownIdError(SoundshardError, KeyError):
@@ -46,13 +53,20 @@ class UnknownIdError(SoundshardError, KeyError):
 class Records(Batchable):
     """A dataset's records as dicts of NumPy values. Iterate, look one up, or take a view."""
 
-    def __init__(self, folder: str, split: str | Sequence[str] | None) -> None:
-        self._set_contents(StoredRecords(folder, split), None)
+    def __init__(
+        self, folder: str, split: str | Sequence[str] | None, version: VersionName | None = None
+    ) -> None:
+        self._set_contents(StoredRecords(folder, split, version), None)
 
     def _set_contents(self, stored: StoredRecords, chosen: Places | None) -> None:
         self.folder, self.dataset, self.splits = stored.folder, stored.dataset, stored.splits
         self._stored = stored
         self._chosen = chosen  # None for all, in stored order
+
+    @property
+    def version(self) -> int:
+        """The number of the version that these records are of. Save it with a checkpoint."""
+        return self.dataset.version
 
     def __len__(self) -> int:
         return len(self._stored if self._chosen is None else self._chosen)

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from soundshard import storage
 from soundshard.core.errors import SoundshardError
+from soundshard.dataset.history import VersionName, open_version
 from soundshard.dataset.index import Index, read_index
 from soundshard.dataset.model import INDEX, Dataset, open_dataset
 from soundshard.dataset.reading import shards
@@ -44,19 +45,21 @@ class StoredRecords:
     Every record is checked against the checksum that the index had for it at that time.
     """
 
-    def __init__(self, folder: str, split: str | Sequence[str] | None) -> None:
+    def __init__(
+        self, folder: str, split: str | Sequence[str] | None, version: VersionName | None = None
+    ) -> None:
         self.folder = folder
         self.are_splits_named = split is not None
         # Kept, because a loader's threads and processes do not share the caller's settings.
         self._storage = storage.current()
         try:
-            self._open(split)
+            self._open(split, version)
         except SoundshardError:  # a build may have published while we were opening
-            self._open(split)
+            self._open(split, version)
         self._cursors: dict[int, _Cursor] = {}
 
-    def _open(self, split: str | Sequence[str] | None) -> None:
-        self.dataset = open_dataset(self.folder)
+    def _open(self, split: str | Sequence[str] | None, version: VersionName | None) -> None:
+        self.dataset = open_version(self.folder, version)
         self.splits = shards.choose_splits(self.dataset, split)
         self.files = shards.files_of(self.folder, self.splits)
         self.starts = np.cumsum([0, *(file.shard.records for file in self.files)])
