@@ -2,6 +2,7 @@
 
     python benchmarks/processes.py builds      a build with one piece switched off at a time
     python benchmarks/processes.py children    ways to try a file in a child process
+    python benchmarks/processes.py small       a build of 12 clips, with and without `CachedOptions`
 
 The second needs `pip install loky pebble`.
 """
@@ -44,11 +45,11 @@ BUILDS = {
 }
 
 
-def write_corpus(folder):
-    """Enough clips that a build decodes a sample of them first."""
+def write_corpus(folder, clips=100):
+    """By default, there are enough clips that a build decodes a sample of them first."""
     folder.mkdir()
     random = np.random.default_rng(0)
-    names = [f"{number}.wav" for number in range(100)]
+    names = [f"{number}.wav" for number in range(clips)]
     for name in names:
         soundfile.write(folder / name, random.uniform(-0.3, 0.3, 16_000), 16_000)
     (folder / "clips.csv").write_text("\n".join(["path", *names]))
@@ -67,6 +68,26 @@ def compare_builds():
     for name, runs in results.items():
         seconds = ", ".join(f"{run.seconds:.2f}" for run in runs)
         print(f"{name:34} {seconds} s, {max(run.first_mb for run in runs):.0f} MB")
+
+
+def compare_options():
+    from apache_beam.options.pipeline_options import PipelineOptions
+
+    from soundshard.pipeline import build
+    from soundshard.pipeline.runners.local import in_process
+
+    results = {PipelineOptions: [], in_process.CachedOptions: []}
+    with tempfile.TemporaryDirectory() as folder:
+        manifest, out = write_corpus(Path(folder, "corpus"), clips=12), Path(folder, "out")
+        for _ in range(3 * ROUNDS):
+            for options, seconds in results.items():
+                in_process.CachedOptions = options
+                started = time.perf_counter()
+                build(manifest, out, quiet=True)
+                seconds.append(time.perf_counter() - started)
+                shutil.rmtree(out)
+    for options, seconds in results.items():
+        print(f"{options.__name__:16} {statistics.median(seconds):.3f} s")
 
 
 def answer(question):
@@ -150,9 +171,11 @@ def compare_children():
 if __name__ == "__main__":
     import processes  # under its real name, so that a child can import its functions
 
+    comparisons = {
+        "builds": processes.compare_builds,
+        "children": processes.compare_children,
+        "small": processes.compare_options,
+    }
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["builds", "children"])
-    if parser.parse_args().what == "builds":
-        processes.compare_builds()
-    else:
-        processes.compare_children()
+    parser.add_argument("what", choices=comparisons)
+    comparisons[parser.parse_args().what]()

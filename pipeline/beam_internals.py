@@ -2,6 +2,12 @@
 
 Check this list when Beam's version changes, and add to it when you use another such part. A test
 checks each entry against the installed Beam.
+
+We also rely on some behaviour that has no name to look up. The tests that build datasets check it:
+
+- A text source pickles its coder with it (transforms/read_corpus.py).
+- The sink does not mind if `rename` and `delete` do nothing (transforms/support/file_system.py).
+- The local runner gives keys to its workers in turn (transforms/support/spread.py).
 """
 
 import pkgutil
@@ -64,12 +70,25 @@ FOR_EVERY_BUILD = (
     Internal("io.iobase:_RoundRobinKeyFn"),  # it gives each task to a file of its own
     # transforms/support/file_system.py
     Internal("io.filesystem:FileSystem._list"),
+    Internal("io.filesystem:FileSystem.CHUNK_SIZE"),
+    Internal("io.filesystems:FileSystems.get_filesystem", ("get_all_subclasses",)),
+    # transforms/parse_rows.py
+    Internal("transforms.core:_ExceptionHandlingWrapper"),
+    Internal("transforms.ptransform:_NamedPTransform.__init__", ("transform",)),
+    # transforms/shuffle.py and transforms/support/stage.py
+    Internal("transforms.window:GlobalWindows.windowed_value"),
+    Internal("coders.coders:Coder.estimate_size"),
     # transforms/own_step.py walks the graph of a user's step.
     Internal("pipeline:AppliedPTransform.__init__", ("parent", "transform", "side_inputs")),
     Internal("pipeline:AppliedPTransform.inputs"),
     Internal("pvalue:PValue.__init__", ("producer",)),
     Internal("pvalue:AsSideInput.__init__", ("pvalue",)),
     Internal("transforms.core:ParDo.__init__", ("dofn",)),
+    Internal("transforms.ptransform:PTransformWithSideInputs.__init__", ("args", "kwargs")),
+    Internal("transforms.userstate:is_stateful_dofn"),
+    # transforms/support/step_state.py looks for the user's function inside Beam's wrappers.
+    Internal("transforms.core:CallableWrapperDoFn.__init__", ("_fn",)),
+    Internal("typehints.decorators:WithTypeHints.__init__", ("_type_hints",)),
     # transforms/own_step.py and runners/flink/submit.py remove the folder of an unused pipeline.
     Internal("pipeline:Pipeline.__init__", ("local_tempdir",)),
     # cli/beam_flags.py

@@ -12,7 +12,7 @@ class CachedOptions(PipelineOptions):
     """
 
     def view_as(self, cls: type) -> Any:
-        views = vars(self).setdefault("_views", {})  # Beam's `__setattr__` takes only options
+        views = self.__dict__.setdefault("_views", {})  # Beam's `__setattr__` takes only options
         if cls not in views:
             views[cls] = super().view_as(cls)
         return views[cls]
