@@ -14,7 +14,7 @@ import pytest
 import soundfile
 from scipy.signal import lfilter
 
-from soundshard.pipeline import read
+from soundshard.pipeline import history, read
 from tests.docs.pages import BLOCK, follow, section, shell
 from tests.sources.archives.packing import pack
 from tests.support import RATE, Corpus, dataset_json, shard_bytes, write_clip, write_manifest
@@ -158,7 +158,7 @@ def test_a_bad_night_is_refused_or_undone_and_a_tagged_version_stays(tmp_path, c
     write_manifest("clips.csv", corpus.rows)
     follow(section(NIGHTLY, "On one machine"))
     before = shard_bytes(out)
-    baseline = follow(section(NIGHTLY, "Keep a version for a training run"))["records"]
+    follow(section(NIGHTLY, "Keep a version for a training run"))
     write_manifest("clips.csv", [row | {"text": "TODO"} for row in corpus.rows])
 
     refused = cli("build", "--config", "nightly.yaml")
@@ -167,10 +167,10 @@ def test_a_bad_night_is_refused_or_undone_and_a_tagged_version_stays(tmp_path, c
 
     assert cli("build", "--config", "nightly.yaml", "--max-change", "100%").returncode == 0
     assert {record["text"] for record in read(out)} == {"TODO"}
-    assert {record["text"] for record in baseline} == {"good"}
 
     follow(section(NIGHTLY, "Undo a bad night"))
     assert shard_bytes(out) == before
+    assert [version.tags for version in history(out)] == [["baseline"], [], []]
 
 
 def test_the_config_pages_example_builds_a_dataset_and_a_trial(tmp_path):
