@@ -153,7 +153,8 @@ def test_a_flex_template_publishes_with_no_submitter(service, flags, gcs_bucket,
     worker = work(job, tmp_path / "worker")
     assert worker.returncode == 0, worker.stderr
     assert published_audio(gcs_bucket / "out") == clips
-    assert not list(storage.walk(gcs_bucket / "out/.soundshard", hidden=True))
+    left = [entry.path for entry in storage.walk(gcs_bucket / "out/.soundshard", hidden=True)]
+    assert left == [gcs_bucket / "out/.soundshard/dataset.json"]  # the backup copy
 
 
 def test_a_launch_with_nothing_to_do_leaves_the_service_an_empty_job(flags, gcs_bucket, clips):
