@@ -9,7 +9,7 @@ from typing import Any
 
 from soundshard.core.errors import SoundshardError, UsageError, closest, quoted
 from soundshard.sources.corpus import SourceOptions
-from soundshard.sources.manifest.choices import flags as flags
+from soundshard.sources.manifest.choices import flags
 from soundshard.sources.manifest.table import as_text
 from soundshard.sources.manifest.texts import printed_list
 from soundshard.sources.manifest.times import TIMES, unit_of

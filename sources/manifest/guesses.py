@@ -11,7 +11,6 @@ from soundshard.core.errors import SoundshardError, quoted
 from soundshard.sources.manifest import nested
 from soundshard.sources.manifest.choices import Choice, flags, offer, some_cells
 from soundshard.sources.manifest.columns import column_key, shown, standard_role
-from soundshard.sources.manifest.lengths import audio_header
 from soundshard.sources.manifest.ranges import RangeFinder
 from soundshard.sources.manifest.roles import Roles
 from soundshard.sources.manifest.sample import Sample, plain_text
@@ -29,8 +28,6 @@ _LIKELY_NAMES = {
 }
 _LABEL_NAME = re.compile(r"(?!speaker|spk)\w*(label|class|classes|categor(y|ies)|target)\w*")
 _MOST_REPEATED_IDS = 0.1  # of the first rows. Fewer are faults of single rows, which are rejected
-
-claims = audio_header
 
 
 class Guesses:
