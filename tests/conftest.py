@@ -28,6 +28,7 @@ SLOW = (
     "tests/install/test_install.py::test_an_installed_package",
     "tests/storage/test_builds.py",
     "tests/storage/test_seaweedfs.py",
+    "tests/storage/test_two_builds.py::test_two_builds",
     # Many builds, or builds that are cut off
     "tests/sources/archives/test_as_folders.py",
     "tests/pipeline/test_advice.py",
@@ -35,11 +36,14 @@ SLOW = (
     "tests/pipeline/test_splits_and_plan.py",
     "tests/dataset/reading/test_rebuilds.py",
     "tests/pipeline/reruns/test_append.py::test_after_any_nights",
+    "tests/pipeline/reruns/test_any_nights.py",
     "tests/pipeline/reruns/test_commit.py",
     "tests/pipeline/reruns/test_freed_work.py",
     "tests/pipeline/reruns/test_interruptions.py",
     "tests/pipeline/reruns/test_no_needless_work.py",
+    "tests/pipeline/reruns/test_ownership.py::test_no_sequence",
     "tests/pipeline/reruns/test_reuse.py",
+    "tests/pipeline/reruns/test_version_faults.py",
     # Whole corpora, training, and references that are slow to start
     "tests/pipeline/cleaning/test_leaks.py",
     "tests/docs/test_guides.py::test_each_fold",

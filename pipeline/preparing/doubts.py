@@ -1,6 +1,5 @@
 """What was asked for and had no effect, and what was read and looks like a mistake."""
 
-import os
 import re
 import unicodedata
 from collections import defaultdict
@@ -56,23 +55,26 @@ def absent_splits(
     if request.keep_splits:
         return
     by_flag = layers.parse_overrides(request.overrides, []).at("splits")
-    is_own = (
-        isinstance(request.recipe, str | os.PathLike)
-        and str(request.recipe) not in shipped_recipes()
-    )
     for name in recipe.splits:
         if name not in empty and not any(layers.matching([name], split) for split in splits):
             if by_flag and name in by_flag.entries and not re.search(r"[*?[]", name):
                 raise UsageError(
                     f"--set names the split {quoted(name)}, but {there}.{closest(name, splits)}"
                 )
-            if is_own:
+            if _is_users_own(name, request):
                 problem = f"The recipe has settings for the split {quoted(name)}, but {there}."
                 if meant := _probably_meant(name, splits, recipe):
                     raise UsageError(
                         f"{problem} Write {quoted(meant)}, or take those settings out."
                     )
                 yield problem
+
+
+def _is_users_own(split: str, request: Request) -> bool:
+    """Shipped recipes have settings for splits that a corpus need not have."""
+    if isinstance(request.recipe, Mapping):
+        return split in (request.recipe.get("splits") or ())
+    return str(request.recipe) not in shipped_recipes()
 
 
 def _probably_meant(name: str, splits: Collection[str], recipe: Recipe) -> str | None:

@@ -38,6 +38,7 @@ class Excluder:
         before = _remembered(request, earlier)
         self._not_readmitted = readmitted - before.names
         self._names = (before.names | listed) - readmitted
+        self.has_names = bool(self._names)
         self._new_names = listed - before.names
         self._rows = {(row.id, row.path): row for row in before.rows if row.name in self._names}
         self._found_names: set[str] = set()
@@ -49,17 +50,11 @@ class Excluder:
         return Exclusions(self._names, list(self._rows.values()))
 
     @property
-    def has_names(self) -> bool:
-        return bool(self._names)
-
-    @property
     def needs_search(self) -> bool:
         return bool(self._names - self._found_names or self._rows.keys() - self._found_rows)
 
     def exclude_if_listed(self, row: Row, *other_ids: str) -> bool:
         """`other_ids` are those that the row would have beside other sources."""
-        if not self._names:
-            return False
         names = self._names.intersection([row.id, row.speaker, *other_ids])
         if known := self._rows.get((row.id, row.path)):
             names.add(known.name)

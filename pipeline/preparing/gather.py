@@ -130,7 +130,8 @@ class Gathered:
             self.labels.update(row.labels)
         if row.drop is None:
             self._ids.claim(row, source_number)
-            if self._excluder.exclude_if_listed(row):  # under the id that it has just been given
+            # It may be listed under the id that it has just been given.
+            if self._excluder.has_names and self._excluder.exclude_if_listed(row):
                 return
             if transcribed and row.text is None and stores_text(self._recipes[row.split]):
                 raise filter_out("no_text", "The corpus has no transcript for this audio.")

@@ -237,6 +237,8 @@ def test_settings_for_a_misspelt_split_stop_the_run(two_splits, out):
 
     with pytest.raises(SoundshardError, match='Write "test"'):
         build(two_splits.manifest, out, recipe=recipe)
+    with pytest.raises(SoundshardError, match='Write "train"'):
+        build(two_splits.manifest, out, recipe={"splits": {"trian": {"audio": {"trim": True}}}})
 
 
 @pytest.mark.parametrize(
