@@ -32,6 +32,7 @@ SLOW = (
     # Many builds, or builds that are cut off
     "tests/sources/archives/test_as_folders.py",
     "tests/pipeline/test_advice.py",
+    "tests/pipeline/runners/test_callers.py",
     "tests/pipeline/runners/test_local.py",
     "tests/pipeline/test_splits_and_plan.py",
     "tests/dataset/reading/test_rebuilds.py",

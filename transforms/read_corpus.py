@@ -42,11 +42,10 @@ class ReadCorpus(beam.PTransform):
             damaged = (
                 start
                 | "ListReused" >> _read_lines(job, reuse.LIST_NAME)
-                | "SpreadReused" >> Spread()
-                | "CheckReused" >> beam.FlatMap(check).with_output_types(bytes)
+                | "CheckReused" >> Spread(check, bytes)
             )
             batches = (batches, damaged) | beam.Flatten()
-        return batches | Spread() | "ParseRows" >> beam.FlatMap(parse).with_output_types(Any)
+        return batches | "ParseRows" >> Spread(parse)
 
 
 def _read_lines(job: Job, name: str) -> beam.io.ReadFromText:

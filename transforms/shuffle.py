@@ -52,16 +52,16 @@ class Shuffle(beam.PTransform):
         def list_buckets(_: bytes, spilled: list[str]) -> Iterable[bytes]:
             return map(msgspec.json.encode, job.files.iterate(shuffle.list_buckets(job, spilled)))
 
-        def sort(bucket: bytes) -> Any:
-            return job.files.call(shuffle.sort_bucket, job, msgspec.json.decode(bucket, type=Block))
+        def sort(bucket: bytes) -> Iterator[Any]:
+            yield job.files.call(shuffle.sort_bucket, job, msgspec.json.decode(bucket, type=Block))
 
         def cut(_: bytes, buckets: list[Any]) -> Iterable[Any]:
             return job.files.call(shuffle.cut_into_shards, job, buckets)
 
         once = encoded.pipeline | "Once" >> beam.Impulse()
         spilled = encoded | "Spill" >> beam.ParDo(_SpillFn(job))
-        buckets = once | "List" >> beam.FlatMap(list_buckets, AsList(spilled)) | Spread()
-        sorted_buckets = buckets | "Sort" >> beam.Map(sort)
+        buckets = once | "List" >> beam.FlatMap(list_buckets, AsList(spilled))
+        sorted_buckets = buckets | "Sort" >> Spread(sort)
         return once | "Cut" >> beam.FlatMap(cut, AsList(sorted_buckets))
 
 

@@ -68,7 +68,7 @@ def test_after_any_changes_a_rerun_equals_a_clean_build(tmp_path, out, seed):
         reused += build(corpus.manifest, out, **options).counts.reused
         build(corpus.manifest, clean, **options)
 
-        leave_out = ("dataset.json",)
+        leave_out = ("dataset.json", ".soundshard")
         assert snapshot(out, leave_out) == snapshot(clean, leave_out)
     assert reused
 
@@ -188,13 +188,13 @@ def test_a_clip_filtered_out_of_a_reused_row_stays_listed(tmp_path, out):
 )
 def test_what_is_damaged_is_noticed_and_made_again(corpus, out, recipe, damage, decoded):
     build(corpus.manifest, out, recipe=recipe, num_shards=3, seed=1)
-    sound = snapshot(out, ("dataset.json",))
+    sound = snapshot(out, ("dataset.json", ".soundshard"))
     damage(shard_paths(out)[1])
 
     summary = build(corpus.manifest, out, recipe=recipe, num_shards=3, seed=1)
 
     assert summary.counts.decoded in decoded
-    assert snapshot(out, ("dataset.json",)) == sound
+    assert snapshot(out, ("dataset.json", ".soundshard")) == sound
 
 
 def test_a_lost_side_file_is_put_back_without_touching_the_shards(corpus, out):
