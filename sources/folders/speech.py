@@ -32,10 +32,14 @@ def _pair(utterances: Iterable[Utterance], folders: list[Folder], suffix: str) -
     """A row for each text, then one for each audio file that has none. Ids are the stems."""
     audio: dict[str, File] = {}
     for clip in (clip for folder in folders for clip in folder.files(is_audio)):
-        first = audio.setdefault(nfc(stem(clip.name)), clip)
+        key = nfc(stem(clip.name))
+        first = audio.setdefault(key, clip)
         # A copy beside the publisher's own file says nothing new. Other pairs stop the run.
         if first.name.endswith(suffix):
             clip.take()
+        elif clip.name.endswith(suffix):
+            first.take()
+            audio[key] = clip
     seen, unreadable = set(), None
     try:
         for origin, key, text in utterances:

@@ -113,6 +113,11 @@ def test_ljspeech_has_one_row_a_line_and_prefers_normalised_text(tmp_path):
     assert found.drops == {"d": "missing", "metadata.csv:4": "bad_row"}
 
 
+def test_ljspeech_takes_its_own_wav_and_not_a_converted_copy(tmp_path):
+    make(tmp_path, {"metadata.csv": "a|Hi.\n", "wavs/a.mp3": "", "wavs/a.wav": ""})
+    assert read(tmp_path).rows["a"].path.endswith("a.wav")
+
+
 def test_another_kind_of_metadata_csv_is_not_taken_for_ljspeech(tmp_path):
     make(tmp_path, {"metadata.csv": "file,text\nwavs/a.wav,hi\n", "wavs/a.wav": ""})
     with pytest.raises(SoundshardError, match=r"(?s)read as flat.*Tables: metadata\.csv"):
