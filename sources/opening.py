@@ -95,7 +95,7 @@ def _with_what_was_detected(description: Description, manifest: Table) -> Descri
 def _read_file(file: File, kind: Kind, description: Description, flags: SourceOptions) -> Corpus:
     layout, options = description.layout, reader_options(description, flags)
     if layout == "manifest":
-        corpus = open_manifest(file.path, options)
+        corpus: Corpus = open_manifest(file.path, options)
         corpus.rows = map(mark_arrays, corpus.rows, itertools.repeat(options.allow_pickle))
         return corpus
     if layout in tools.KINDS:
@@ -160,7 +160,9 @@ def _open_tool(
     _follow(description, corpus, location)
 
     def accounted(rows: Iterator[Row]) -> Iterator[Row]:
-        yield from all_split_or_none(rows, has_sibling_files=True) if flags.needs_splits else rows
+        yield from (
+            all_split_or_none(rows, view, has_sibling_files=True) if flags.needs_splits else rows
+        )
         top = build_tree(location, files)
         for file in top.files_below():
             if (view.real(file.path) if view else file.path) in dataset.used:
@@ -198,7 +200,7 @@ def _open_tree(
                 generic.check_split_folders(top)
             rows = itertools.chain([first], rows)
         if options.needs_splits and not corpus.may_lack_splits:
-            rows = all_split_or_none(rows, has_sibling_files=len(archives) > 1)
+            rows = all_split_or_none(rows, view, has_sibling_files=len(archives) > 1)
         yield from map(reject_invalid_name, rows)
         check_all_used(top, corpus, options, view)
         if view:

@@ -7,6 +7,7 @@ from soundshard.core.drops import Drop, filtered
 from soundshard.core.errors import SoundshardError, printable, quoted
 from soundshard.core.row import DEFAULT_SPLIT, Row
 from soundshard.sources.globs import Globs
+from soundshard.storage.archives.view import View
 
 _NOT_DOWNLOADED = filtered("not_downloaded", "The corpus lists this clip, and this copy lacks it.")
 _KNOWN_BAD = filtered("known_bad", "The corpus was published with this clip damaged or absent.")
@@ -54,7 +55,9 @@ class RowRules:
         return _KNOWN_BAD if self._corrupt and self._corrupt.match(row.path) else None
 
 
-def all_split_or_none(rows: Iterable[Row], has_sibling_files: bool) -> Iterator[Row]:
+def all_split_or_none(
+    rows: Iterable[Row], view: View | None, has_sibling_files: bool
+) -> Iterator[Row]:
     """Stop where only some rows have a split, because the others may be held-out data.
 
     A stray folder called `train` changes nothing, since that is the default. Among sibling files,
@@ -68,7 +71,10 @@ def all_split_or_none(rows: Iterable[Row], has_sibling_files: bool) -> Iterator[
             elif has_sibling_files or row.split != DEFAULT_SPLIT:
                 with_split = with_split or (row.path, row.split)
             if with_split and without_split:
-                raise _some_splits_error(*with_split, without_split)
+                named, split = with_split
+                if view:  # show which archive each file is in
+                    named, without_split = view.real(named), view.real(without_split)
+                raise _some_splits_error(named, split, without_split)
         yield row
 
 

@@ -87,16 +87,17 @@ def _stated_split(path: str) -> str:
 
 def _check_shards(paths: list[str]) -> None:
     """Stop at a repository with several configurations, and at a download that is not finished."""
-    folder_of_split: dict[str, str] = {}
+    first_of_split: dict[str, str] = {}
     present: collections.Counter[tuple[str, str, int]] = collections.Counter()
     for path in paths:
         folder, name = posixpath.split(path)
         split = _stated_split(path)
-        if split_in_name(split) and folder_of_split.setdefault(split, folder) != folder:
+        first = first_of_split.setdefault(split, path)
+        if split_in_name(split) and posixpath.dirname(first) != folder:
             raise UsageError(
                 printable(
-                    f"Both {folder_of_split[split]} and {folder} have a split {split}, so they are "
-                    "two configurations. Name the folder of each that you want."
+                    f"Both {first} and {path} are of a split {split}, so their folders are two "
+                    "configurations. Name the folder of each that you want, or --ignore the other."
                 )
             )
         if shard := _SHARD.fullmatch(name):

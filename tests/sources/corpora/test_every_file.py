@@ -268,6 +268,8 @@ def test_any_added_file_reaches_the_records_or_is_named_in_a_refusal(
     kept = [row for row in after.rows.values() if not row.drop]
     if rejects:  # these stop a build, and their list gives each one's origin
         assert any(added.name in row.origin + row.drop.message for row in rejects)
+    elif added.suffix == ".json" and added.with_suffix(".txt").exists():
+        assert after.texts == before.texts  # it is a sidecar, and the .txt file gives the text
     elif after.rows == before.rows:
         ignorable = Globs([*before.description.may_be_unused, *before.description.copies], str(top))
         assert ignorable.match(str(added))
