@@ -100,13 +100,13 @@ def _timestamp(milliseconds: int) -> str:
     return f"{minutes // 60:02d}:{minutes % 60:02d}:{rest // 1000:02d},{rest % 1000:03d}"
 
 
-def _report(work: str, rival: str, pairs: list[tuple[Measured, Measured]]) -> None:
+def _report(work: str, baseline: str, pairs: list[tuple[Measured, Measured]]) -> None:
     ratios = [ours.seconds / theirs.seconds for ours, theirs in pairs]
     print(
-        f"{work}: {statistics.median(ratios):.2f} times the time of {rival} "
+        f"{work}: {statistics.median(ratios):.2f} times the time of {baseline} "
         f"({min(ratios):.2f} to {max(ratios):.2f})"
     )
-    for name, run in zip(("ours", rival), pairs[-1], strict=True):
+    for name, run in zip(("ours", baseline), pairs[-1], strict=True):
         print(
             f"  {name}: {run.seconds:.1f} s, {run.cpu_seconds:.1f} s of CPU, "
             f"driver {run.first_mb:.0f} MB, largest worker {run.others_mb:.0f} MB"

@@ -22,7 +22,7 @@ from benchmarks.measure import measure
 from soundshard.dataset.model import DATASET, INDEX, open_dataset
 from soundshard.pipeline import build
 
-_LOADER = Path(__file__).parent / "rivals/into_loader.py"
+_LOADER = Path(__file__).parent / "baselines/into_loader.py"
 _SHARDS, _WORKERS = 16, 2
 _RECORDS_PER_SHARD = 2_500
 _PLAN = (

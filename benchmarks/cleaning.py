@@ -14,7 +14,7 @@ import soundfile
 
 from soundshard.configs.loader import load_recipe
 from soundshard.core.row import Row
-from soundshard.dataset.encoding.filters import judge
+from soundshard.dataset.encoding.filters import record_filter
 from soundshard.dataset.encoding.record_maker import RecordMaker
 from soundshard.processing.audio import silence
 
@@ -72,7 +72,7 @@ def main():
     for key in _KEYS:
         show(f"`{key}` adds", cpu_seconds(lambda key=key: records(files, key)) - plain)
     show("`fit.long=speech` adds, over `segment`", cut("speech") - cut("segment"))
-    made, verdict = list(records(files)), judge(load_recipe("waveform", [_WHERE]))
+    made, verdict = list(records(files)), record_filter(load_recipe("waveform", [_WHERE]))
     show("`filter.where` adds", cpu_seconds(lambda: map(verdict, made)))
 
 

@@ -21,7 +21,7 @@ def main() -> None:
     parser.add_argument("librispeech", type=Path)
     parser.add_argument("--python", required=True, help="one that has the three packages")
     arguments = parser.parse_args()
-    script = Path(__file__).parent / "rivals" / "write_datasets.py"
+    script = Path(__file__).parent / "baselines" / "write_datasets.py"
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
         subprocess.run([arguments.python, script, arguments.librispeech, folder], check=True)

@@ -33,7 +33,8 @@ from soundshard.pipeline.request import Request
 assert gather.__file__.startswith(sys.argv[1])
 request, started = Request(sys.argv[2], "unused"), time.process_time()
 excluder = [gather.Excluder(request, [])] if hasattr(gather, "Excluder") else []  # in later commits
-print(gather.Gathered(request, Recipes(request), {}, *excluder, Console(True)).count)
+read = gather.gather_rows if hasattr(gather, "gather_rows") else gather.Gathered
+print(read(request, Recipes(request), {}, *excluder, Console(True)).count)
 print(time.process_time() - started)
 """
 

@@ -1,6 +1,7 @@
-"""Measure soundshard against its rivals, in whole processes that take turns.
+"""Measure soundshard against its baselines, in whole processes that take turns.
 
-    python -m benchmarks.run LIBRISPEECH [NAME...] [--rivals PYTHON] [--hours 20] [--rounds 5]
+    python -m benchmarks.run LIBRISPEECH [NAME...] [--baseline-python PYTHON]
+        [--hours 20] [--rounds 5]
 
 PYTHON is of an environment with Lhotse, datasets and transformers. Without it they do not run.
 docs/performance.md has the method and the figures.
@@ -25,7 +26,7 @@ from benchmarks.measure import Measured, measure
 from soundshard.core.cpus import usable_cores
 
 SOUNDSHARD = Path(sys.executable).with_name("soundshard")
-RIVALS = Path(__file__).with_name("rivals")
+BASELINES = Path(__file__).with_name("baselines")
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 OFFLINE = {"HF_HUB_OFFLINE": "1"}
 
@@ -34,7 +35,8 @@ Round = dict[str, float]
 
 class Bench:
     def __init__(self, arguments: argparse.Namespace, scratch: Path) -> None:
-        self.source, self.hours, self.rivals = arguments.source, arguments.hours, arguments.rivals
+        self.source, self.hours = arguments.source, arguments.hours
+        self.baseline_python = arguments.baseline_python
         self.scratch, self.out = scratch, scratch / "out"
 
     @functools.cached_property
@@ -73,9 +75,9 @@ class Bench:
         command = [SOUNDSHARD, "build", source, "-o", self.out, "--recipe", recipe, "--json"]
         return measure([*command, *flags])
 
-    def rival(self, python: object, script: str, source: Path, *more: object) -> Measured:
+    def baseline(self, python: object, script: str, source: Path, *more: object) -> Measured:
         shutil.rmtree(self.out, ignore_errors=True)
-        command = [python, RIVALS / script, source, self.out, usable_cores(), *more]
+        command = [python, BASELINES / script, source, self.out, usable_cores(), *more]
         return measure(command, ONE_THREAD | OFFLINE)
 
 
@@ -108,28 +110,28 @@ def kaldi_fbank(bench: Bench) -> Round:
 
 def whisper(bench: Bench) -> Round:
     ours = bench.ours(bench.less_speech, "whisper")
-    if not bench.rivals:
+    if not bench.baseline_python:
         return about_ours(ours)
-    theirs = bench.rival(bench.rivals, "with_datasets.py", bench.audio_folder)
+    theirs = bench.baseline(bench.baseline_python, "with_datasets.py", bench.audio_folder)
     return about_ours(ours) | _compared(ours, "datasets", theirs)
 
 
 def voxforge_ctc(bench: Bench) -> Round:
     ours = bench.ours(bench.speech, "voxforge-ctc")
-    theirs = bench.rival(sys.executable, "plain_mfcc.py", bench.speech)
+    theirs = bench.baseline(sys.executable, "plain_mfcc.py", bench.speech)
     return about_ours(ours) | _compared(ours, "script", theirs)
 
 
 def _against_floor(bench: Bench, ours: Measured, dtype: str) -> Round:
     size = sum(split["bytes"] for split in json.loads(ours.stdout)["splits"].values())
-    floor = bench.rival(sys.executable, "floor.py", bench.speech, size, dtype).seconds
+    floor = bench.baseline(sys.executable, "floor.py", bench.speech, size, dtype).seconds
     return about_ours(ours) | {"floor, s": floor, "ours / floor": ours.seconds / floor}
 
 
 def _against_lhotse(bench: Bench, ours: Measured, task: str) -> Round:
-    if not bench.rivals:
+    if not bench.baseline_python:
         return {}
-    theirs = bench.rival(bench.rivals, "with_lhotse.py", bench.speech, task)
+    theirs = bench.baseline(bench.baseline_python, "with_lhotse.py", bench.speech, task)
     return _compared(ours, "Lhotse", theirs)
 
 
@@ -238,7 +240,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("source", type=Path, help="LibriSpeech clips, repeated to fill the hours")
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(BENCHMARKS))
-    parser.add_argument("--rivals", type=Path, metavar="PYTHON")
+    parser.add_argument("--baseline-python", type=Path, metavar="PYTHON")
     parser.add_argument("--hours", type=float, default=20)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--scratch", type=Path, help="needs 2 GB for each hour")

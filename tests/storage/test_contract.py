@@ -169,7 +169,7 @@ def test_of_rivals_that_swap_at_once_exactly_one_wins(root):
     path, stamp = f"{root}/lock", None
     with ThreadPoolExecutor(4) as pool:
         for turn in range(30 if storage.is_local(root) else 2):
-            contents = [b"%03d%d" % (turn, rival) for rival in range(4)]
+            contents = [b"%03d%d" % (turn, other_writer) for other_writer in range(4)]
             stamps = pool.map(storage.swap, [path] * 4, contents, [stamp] * 4)
             ((content, stamp),) = [won for won in zip(contents, stamps, strict=True) if won[1]]
             assert storage.read_stamped(path) == (content, stamp)

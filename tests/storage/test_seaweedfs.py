@@ -101,7 +101,7 @@ def test_of_runs_that_take_the_lock_at_once_one_wins(root):
     path, stamp = f"{root}/lock", None
     with ThreadPoolExecutor(6) as pool:
         for turn in range(10):
-            contents = [b"%d %d" % (turn, rival) for rival in range(6)]
+            contents = [b"%d %d" % (turn, other_writer) for other_writer in range(6)]
             stamps = pool.map(storage.swap, [path] * 6, contents, [stamp] * 6)
             ((content, stamp),) = [won for won in zip(contents, stamps, strict=True) if won[1]]
             assert storage.read(path) == content

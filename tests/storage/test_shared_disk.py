@@ -52,13 +52,13 @@ def test_a_local_run_shows_other_hosts_that_it_lives(out, monkeypatch):
 def test_of_two_hosts_that_create_the_lock_at_once_one_wins(tmp_path, monkeypatch):
     link = os.link
 
-    def after_the_rival(source, target):
-        (tmp_path / "lock").write_text("rival")
+    def after_the_other_writer(source, target):
+        (tmp_path / "lock").write_text("theirs")
         link(source, target)
 
-    monkeypatch.setattr(os, "link", after_the_rival)
+    monkeypatch.setattr(os, "link", after_the_other_writer)
     assert storage.swap(str(tmp_path / "lock"), b"mine", None) is None
-    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"lock": "rival"}
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"lock": "theirs"}
 
 
 @pytest.mark.parametrize("system", [{}, {"https": "http://127.0.0.1:3128"}])

@@ -16,16 +16,16 @@ def test_every_task_is_dealt_once_however_the_workers_take_turns(seed):
     chance = random.Random(seed)
     tasks, count = list(range(chance.randrange(200))), chance.randint(1, 8)
     queues = TaskQueues(tasks, count)
-    workers, dealt = [queues.bundles(worker) for worker in range(count)], []
+    workers, assigned = [queues.bundles(worker) for worker in range(count)], []
 
     while workers:
         worker = chance.choices(workers, weights=[3**n for n in range(len(workers))])[0]
         if bundle := next(worker, None):
-            dealt += bundle
+            assigned += bundle
         else:
             workers.remove(worker)
 
-    assert sorted(dealt) == tasks
+    assert sorted(assigned) == tasks
 
 
 def test_a_worker_goes_through_its_share_in_order_and_in_few_bundles():

@@ -1,18 +1,18 @@
 import pytest
 
-from tests.pipeline.runners.dataflow.stand_in import StandIn
+from tests.pipeline.runners.dataflow.fake_service import FakeDataflow
 from tests.storage.emulators import *  # noqa: F403
 
 
 @pytest.fixture
 def service(offline):
-    with StandIn() as stand_in:
-        yield stand_in
+    with FakeDataflow() as service:
+        yield service
 
 
 @pytest.fixture
 def flags(service, gcs_bucket):
-    """Beam's flags for a job that goes to the stand-in."""
+    """Beam's flags for a job that goes to the fake service."""
     return [
         "--project=my-project",
         "--region=europe-west4",

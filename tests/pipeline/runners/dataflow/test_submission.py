@@ -1,4 +1,4 @@
-"""Whole builds, submitted to the stand-in and run from what was staged."""
+"""Whole builds, submitted to the fake service and run from what was staged."""
 
 import json
 import os
@@ -269,7 +269,9 @@ def test_local_audio_in_a_remote_manifest_is_refused(submit, service, gcs_bucket
 
 def test_a_job_that_the_service_refuses_is_an_error_with_its_reason(submit, service):
     service.refusals = [None, 403]
-    with pytest.raises(SoundshardError, match=r"not submitted to Dataflow: 403.*stand-in refuses"):
+    with pytest.raises(
+        SoundshardError, match=r"not submitted to Dataflow: 403.*fake service refuses"
+    ):
         submit()
     service.add({"name": "taken"})
     with pytest.raises(SoundshardError, match="Give another --job_name"):

@@ -11,7 +11,7 @@ _ROUTE = re.compile(r"/v1b3/projects/([^/]+)/locations/([^/]+)/jobs(?:/([^/]+)(/
 _ACTIVE = ("JOB_STATE_QUEUED", "JOB_STATE_RUNNING")
 
 
-class StandIn(LoopbackServer):
+class FakeDataflow(LoopbackServer):
     def __init__(self):
         super().__init__(_Handler)
         self.endpoint = f"http://localhost:{self.server_port}"  # Beam uses REST for this name
@@ -65,4 +65,4 @@ class _Handler(QuietHandler):
         self.answer(status, json.dumps(content).encode(), [("Content-Type", "application/json")])
 
     def refuse(self, status):
-        self.reply({"error": {"code": status, "message": "The stand-in refuses"}}, status)
+        self.reply({"error": {"code": status, "message": "The fake service refuses"}}, status)
