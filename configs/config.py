@@ -121,7 +121,7 @@ def parse_config(data: bytes, path: str, problems: list[str]) -> ConfigFile:
     folder, name = posixpath.split(path)
     tree = parse_file(data, name, MAX_DEPTH, problems, kind="config", example="out: shards")
     nodes = _known_keys(tree, problems)
-    places = {key: node.place for key, node in nodes.items()}
+    places = {key: node.location for key, node in nodes.items()}
 
     recipe, overrides = nodes.get("recipe"), nodes.get("overrides")
     values: dict[str, Any] = {}
@@ -130,7 +130,7 @@ def parse_config(data: bytes, path: str, problems: list[str]) -> ConfigFile:
     if overrides and isinstance(overrides.value, dict):
         del nodes["overrides"]
 
-    config = validate(Node(nodes, tree.place), problems, Config)
+    config = validate(Node(nodes, tree.location), problems, Config)
     if config is not None:
         values |= _with_paths_resolved(config.model_dump(exclude_none=True), folder)
         if overrides:
@@ -144,10 +144,10 @@ def _known_keys(tree: Node, problems: list[str]) -> dict[str, Node]:
     for written, node in tree.entries.items():
         key = written.removeprefix("--").replace("-", "_")
         if key not in Config.model_fields:
-            problems.append(f"{node.place}: {quoted(written)} is not a config key.{_hint(key)}")
+            problems.append(f"{node.location}: {quoted(written)} is not a config key.{_hint(key)}")
         elif key in nodes:
-            problem = f"{quoted(written)} is given twice, first at {nodes[key].place}."
-            problems.append(f"{node.place}: {problem}")
+            problem = f"{quoted(written)} is given twice, first at {nodes[key].location}."
+            problems.append(f"{node.location}: {problem}")
         else:
             nodes[key] = _in_standard_form(key, node)
     return {key: node for key, node in nodes.items() if not node.is_null}
@@ -168,14 +168,16 @@ def _in_standard_form(key: str, node: Node) -> Node:
     if key == "sources" and node.entries:
         return node.updated(**{split: _as_list(paths) for split, paths in node.entries.items()})
     if key == "columns" and node.entries:  # a role with no value has no column, as in `offset=`
-        empty = {role: Node("", name.place) for role, name in node.entries.items() if name.is_null}
+        empty = {
+            role: Node("", name.location) for role, name in node.entries.items() if name.is_null
+        }
         return node.updated(**empty)
     return _as_list(node) if key in _LISTS and not node.is_null else node
 
 
 def _as_list(node: Node) -> Node:
     """One value stands for a list of one. It is not divided at commas, which a path may hold."""
-    return Node([node], node.place) if isinstance(node.value, str) else node
+    return Node([node], node.location) if isinstance(node.value, str) else node
 
 
 def _with_paths_resolved(values: dict[str, Any], folder: str) -> dict[str, Any]:
@@ -215,7 +217,7 @@ def _resolve_source_kind(kind: str, folder: str) -> str:
 def _inline_recipe(recipe: Node, folder: str) -> Node:
     parent = recipe.at("extends")
     if parent and isinstance(parent.value, str) and not parent.is_null:
-        recipe = recipe.updated(extends=Node(resolve_recipe(parent.value, folder), parent.place))
+        recipe = recipe.updated(extends=Node(resolve_recipe(parent.value, folder), parent.location))
     return with_absolute_paths(recipe, folder)
 
 
@@ -223,24 +225,26 @@ def _override_layer(overrides: Node, problems: list[str]) -> Node:
     """Combine `overrides`, a mapping or a list of KEY=VALUE, as if each entry were a --set."""
     entries: list[tuple[Any, str]]
     if isinstance(overrides.value, list):
-        entries = [([item.value], item.place) for item in overrides.value]
+        entries = [([item.value], item.location) for item in overrides.value]
     else:
-        entries = [({key: node}, node.place) for key, node in overrides.entries.items()]
-    layer = Node({}, overrides.place)
-    for entry, place in entries:
+        entries = [({key: node}, node.location) for key, node in overrides.entries.items()]
+    layer = Node({}, overrides.location)
+    for entry, location in entries:
         mistakes: list[str] = []
         parsed = layers.parse_overrides(entry, mistakes)
-        problems.extend(f"{place}: {mistake.removeprefix('--set ')}" for mistake in mistakes)
-        layer = layers.overlay(layer, _placed_at(parsed, place))
+        problems.extend(f"{location}: {mistake.removeprefix('--set ')}" for mistake in mistakes)
+        layer = layers.overlay(layer, _placed_at(parsed, location))
     return layer
 
 
-def _placed_at(node: Node, place: str) -> Node:
+def _placed_at(node: Node, location: str) -> Node:
     """Give the config file's line to the nodes that `parse_overrides` attributes to --set."""
-    if not node.place.startswith("--set"):
+    if not node.location.startswith("--set"):
         return node
     if isinstance(node.value, dict):
-        return Node({key: _placed_at(child, place) for key, child in node.value.items()}, place)
+        return Node(
+            {key: _placed_at(child, location) for key, child in node.value.items()}, location
+        )
     if isinstance(node.value, list):
-        return Node([_placed_at(item, place) for item in node.value], place)
-    return node._replace(place=place)
+        return Node([_placed_at(item, location) for item in node.value], location)
+    return node._replace(location=location)

@@ -10,7 +10,7 @@ from pydantic import Field, model_validator
 
 from soundshard.configs.document import parse_document
 from soundshard.configs.section import Section
-from soundshard.configs.validation import refusal, validate
+from soundshard.configs.validation import mistakes_error, validate
 from soundshard.core.textfile import decode_text
 
 _SHIPPED = {path.stem: path for path in sorted(Path(__file__).with_name("corpora").glob("*.yaml"))}
@@ -88,7 +88,7 @@ def parse_description(data: bytes, name: str) -> Description:
     tree = parse_document(decode_text(data, name), name, _MOST_NESTING, problems)
     description = validate(tree, problems, Description)
     if problems or description is None:
-        raise refusal(name, problems)
+        raise mistakes_error(name, problems)
     return description
 
 

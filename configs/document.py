@@ -31,12 +31,12 @@ class Node(NamedTuple):
     """A piece of text, a list or a mapping, with the place where the user wrote it."""
 
     value: "str | list[Node] | dict[str, Node]"
-    place: str  # "recipe.yaml:12"
-    bare: bool = False  # written without quotes, so it may mean null
+    location: str  # "recipe.yaml:12"
+    is_unquoted: bool = False  # written without quotes, so it may mean null
 
     @property
     def is_null(self) -> bool:
-        return self.bare and self.value in ("", "~", "null", "Null", "NULL")
+        return self.is_unquoted and self.value in ("", "~", "null", "Null", "NULL")
 
     @property
     def entries(self) -> "dict[str, Node]":
@@ -64,48 +64,48 @@ def parse_document(text: str, name: str, max_depth: int, problems: list[str]) ->
             raise UsageError(_syntax_problem(error, text, name)) from None
 
 
-def parse_value(text: str, place: str) -> Node | None:
+def parse_value(text: str, location: str) -> Node | None:
     """Parse a value from the command line. Returns None if it is not valid YAML."""
     try:
-        return _parse_yaml(text, lambda _: place, MAX_DEPTH, [])
+        return _parse_yaml(text, lambda _: location, MAX_DEPTH, [])
     except (yaml.YAMLError, UsageError):
         return None
 
 
-def from_python(value: Any, place: str, max_depth: int = MAX_DEPTH) -> Node:
+def from_python(value: Any, location: str, max_depth: int = MAX_DEPTH) -> Node:
     """Convert Python values to nodes, so that they are checked in the same way as a file."""
     if isinstance(value, Node):
         return value
     if isinstance(value, str | os.PathLike):
         if (text := os.fspath(value)).encode(errors="replace").decode() != text:
-            raise UsageError(f"{place}: {quoted(text)} is not valid Unicode.")
-        return Node(text, place)
+            raise UsageError(f"{location}: {quoted(text)} is not valid Unicode.")
+        return Node(text, location)
     if not isinstance(value, Mapping | list | tuple):
-        return Node("null" if value is None else str(value), place, bare=True)
+        return Node("null" if value is None else str(value), location, is_unquoted=True)
     if max_depth <= 0:
-        raise UsageError(f"{place}: {_TOO_DEEP}")
+        raise UsageError(f"{location}: {_TOO_DEEP}")
     if isinstance(value, Mapping):
-        keys = (str(from_python(str(key), place).value) for key in value)
-        children = (from_python(child, place, max_depth - 1) for child in value.values())
-        return Node(dict(zip(keys, children, strict=True)), place)
-    return Node([from_python(item, place, max_depth - 1) for item in value], place)
+        keys = (str(from_python(str(key), location).value) for key in value)
+        children = (from_python(child, location, max_depth - 1) for child in value.values())
+        return Node(dict(zip(keys, children, strict=True)), location)
+    return Node([from_python(item, location, max_depth - 1) for item in value], location)
 
 
 def _parse_yaml(
-    text: str, place_of: Callable[[int], str], max_depth: int, problems: list[str]
+    text: str, location_of: Callable[[int], str], max_depth: int, problems: list[str]
 ) -> Node:
-    """`place_of` names a line by its number."""
-    composer = _Composer(_repair_whitespace(text), place_of, max_depth, problems)
-    converter = _Converter(place_of, max_depth, problems)
+    """`location_of` names a line by its number."""
+    composer = _Composer(_repair_whitespace(text), location_of, max_depth, problems)
+    converter = _Converter(location_of, max_depth, problems)
     found = None
     while composer.check_node():
         root = converter.convert(composer.get_node(), depth=1)
         if root.is_null:  # an empty document, as before a first ---
             continue
         if found is not None:
-            raise UsageError(f"{root.place}: a second document begins here. Remove the ---.")
+            raise UsageError(f"{root.location}: a second document begins here. Remove the ---.")
         found = root
-    return found or Node({}, place_of(1))
+    return found or Node({}, location_of(1))
 
 
 def _repair_whitespace(text: str) -> str:
@@ -125,12 +125,12 @@ class _Composer(Composer, CParser, BaseResolver):
     """
 
     def __init__(
-        self, text: str, place_of: Callable[[int], str], max_depth: int, problems: list[str]
+        self, text: str, location_of: Callable[[int], str], max_depth: int, problems: list[str]
     ) -> None:
         CParser.__init__(self, text)
         Composer.__init__(self)
         BaseResolver.__init__(self)
-        self._place_of = place_of
+        self._location_of = location_of
         self._levels_left = max_depth
         self._problems = problems
 
@@ -156,50 +156,52 @@ class _Composer(Composer, CParser, BaseResolver):
         return node
 
     def _at(self, event: Any, problem: str) -> str:
-        return f"{self._place_of(event.start_mark.line + 1)}: {problem}"
+        return f"{self._location_of(event.start_mark.line + 1)}: {problem}"
 
 
 class _Converter:
     """Turns PyYAML's nodes into ours. An alias becomes a copy, so their number is limited."""
 
-    def __init__(self, place_of: Callable[[int], str], max_depth: int, problems: list[str]) -> None:
-        self._place_of = place_of
+    def __init__(
+        self, location_of: Callable[[int], str], max_depth: int, problems: list[str]
+    ) -> None:
+        self._location_of = location_of
         self._max_depth = max_depth
         self._problems = problems
         self._seen: set[yaml.Node] = set()
         self._copies = 0
 
     def convert(self, node: Any, depth: int) -> Node:
-        place = self._place_of(node.start_mark.line + 1)
+        location = self._location_of(node.start_mark.line + 1)
         if node in self._seen:
             self._copies += 1
             if self._copies > _MAX_ALIASED:
-                raise UsageError(f"{place}: aliases repeat more than {_MAX_ALIASED:,} values.")
+                raise UsageError(f"{location}: aliases repeat more than {_MAX_ALIASED:,} values.")
         self._seen.add(node)
         if isinstance(node, yaml.ScalarNode):
-            return Node(node.value, place, bare=not node.style)
+            return Node(node.value, location, is_unquoted=not node.style)
         if depth > self._max_depth:  # an alias can nest a value deeper, even within itself
-            raise UsageError(f"{place}: {_TOO_DEEP}")
+            raise UsageError(f"{location}: {_TOO_DEEP}")
         if isinstance(node, yaml.SequenceNode):
-            return Node([self.convert(item, depth + 1) for item in node.value], place)
-        return Node(self._entries(node, depth + 1), place)
+            return Node([self.convert(item, depth + 1) for item in node.value], location)
+        return Node(self._entries(node, depth + 1), location)
 
     def _entries(self, mapping: yaml.MappingNode, depth: int) -> dict[str, Node]:
         entries: dict[str, Node] = {}
         inherited: dict[str, Node] = {}
         for key_node, value_node in mapping.value:
-            key, place, is_bare = self.convert(key_node, depth)
+            key, location, is_unquoted = self.convert(key_node, depth)
             node = self.convert(value_node, depth)
             if not isinstance(key, str):
-                self._problems.append(f"{place}: text that begins with {{ or [ needs quotes.")
-            elif is_bare and key == "<<":  # YAML's merge key
+                self._problems.append(f"{location}: text that begins with {{ or [ needs quotes.")
+            elif is_unquoted and key == "<<":  # YAML's merge key
                 for parent in node.value if isinstance(node.value, list) else [node]:
                     inherited = parent.entries | inherited
             elif first := entries.get(key):
-                problem = f"{quoted(key)} is given twice, first at {first.place}."
-                self._problems.append(f"{place}: {problem}")
+                problem = f"{quoted(key)} is given twice, first at {first.location}."
+                self._problems.append(f"{location}: {problem}")
             else:
-                entries[key] = node._replace(place=place)
+                entries[key] = node._replace(location=location)
         return inherited | entries
 
 

@@ -35,20 +35,22 @@ def parse_overrides(overrides: Sequence[str] | Mapping[str, Any], problems: list
     """Combine all --set flags in one layer. Their order matters only if a key is repeated."""
     layer = Node({}, "--set")
     for override in [overrides] if isinstance(overrides, str) else overrides:
-        place = f"--set {quoted(override)}"
-        from_python(override, place)  # refuses what is not Unicode
+        location = f"--set {quoted(override)}"
+        from_python(override, location)  # refuses what is not Unicode
         key, equals, text = override.partition("=")
         if isinstance(overrides, Mapping):
-            key, node = override, from_python(overrides[override], place)
+            key, node = override, from_python(overrides[override], location)
         elif equals and key.strip():  # the value is text, unless it is a mapping or is quoted
             is_mapping = text.startswith("{") and (": " in text or '":' in text or text == "{}")
             is_yaml = is_mapping or (len(text) > 1 and text[0] == text[-1] and text[0] in "'\"")
-            node = (is_yaml and parse_value(text, place)) or Node(text, place, bare=True)
+            node = (is_yaml and parse_value(text, location)) or Node(
+                text, location, is_unquoted=True
+            )
         else:
-            problems.append(f"{place}: write KEY=VALUE, such as audio.sample_rate=8000.")
+            problems.append(f"{location}: write KEY=VALUE, such as audio.sample_rate=8000.")
             continue
         for name in reversed(_key_path(key.strip())):
-            node = Node({name: node}, place)
+            node = Node({name: node}, location)
         layer = _merge(layer, node)
     return layer
 
@@ -67,8 +69,8 @@ def _key_path(key: str) -> list[str]:
 def _merge(base: Node, top: Node) -> Node:
     if isinstance(base.value, dict) and isinstance(top.value, dict):
         merged = {k: _merge(base.value.get(k, Node("", "")), v) for k, v in top.value.items()}
-        return Node(base.value | merged, top.place)
-    is_empty_section = top.bare and not top.value  # its keys are all commented out
+        return Node(base.value | merged, top.location)
+    is_empty_section = top.is_unquoted and not top.value  # its keys are all commented out
     return base if is_empty_section and isinstance(base.value, dict) else top
 
 

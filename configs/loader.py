@@ -9,7 +9,7 @@ from typing import Any
 from soundshard.configs import layers
 from soundshard.configs.document import MAX_DEPTH, Node, from_python, parse_document
 from soundshard.configs.recipe import Augment, Limits, Recipe, is_training
-from soundshard.configs.validation import MappingWithLines, refusal, validate
+from soundshard.configs.validation import MappingWithLines, mistakes_error, validate
 from soundshard.core.errors import SoundshardError, UsageError, closest, quoted
 from soundshard.core.textfile import decode_text
 
@@ -54,7 +54,7 @@ def load_recipe(
     common = validate(tree.updated(splits=None), problems, Recipe)
     splits = _validate_splits(tree, problems)
     if problems or common is None:
-        raise refusal("The recipe", problems)
+        raise mistakes_error("The recipe", problems)
     return common.model_copy(update={"splits": splits})
 
 
@@ -70,7 +70,7 @@ def for_split(recipe: Recipe, split: str) -> Recipe:
     problems: list[str] = []
     result = _split_recipe(from_python(settings, f"split {quoted(split)}"), split, problems)
     if problems or result is None:
-        raise refusal("The recipe", problems)
+        raise mistakes_error("The recipe", problems)
     return result
 
 
@@ -80,25 +80,27 @@ def _load_chain(
     """Load the recipe that `wanted` names, then the one that it extends, and so on."""
     chain, folder = dict[str, Node](), os.getcwd()
     while wanted and not wanted.is_null:
-        place, limit = wanted.place, _depth_limit([*overriding, *chain.values()])
+        location, limit = wanted.location, _depth_limit([*overriding, *chain.values()])
         if not isinstance(wanted.value, str):
-            raise UsageError(f"{place}: extends takes one recipe's name or one file.")
+            raise UsageError(f"{location}: extends takes one recipe's name or one file.")
         shipped = _SHIPPED.get(wanted.value.strip().lower())
         folder, name = posixpath.split(path := str(shipped or absolute_path(wanted.value, folder)))
         if path in chain:
             circle = " → ".join(map(posixpath.basename, [*chain, path]))
-            raise UsageError(f"{place}: recipes extend each other in a circle: {circle}.")
+            raise UsageError(f"{location}: recipes extend each other in a circle: {circle}.")
         if len(chain) > limit:
-            raise UsageError(f"{place}: extends goes over {limit} deep. Raise limits.recipe_depth.")
+            raise UsageError(
+                f"{location}: extends goes over {limit} deep. Raise limits.recipe_depth."
+            )
         try:
             data = (_read_local if shipped else read)(path)
         except FileNotFoundError:
             raise UsageError(
-                f"{place}: {quoted(wanted.value)} is neither a file nor a shipped recipe "
+                f"{location}: {quoted(wanted.value)} is neither a file nor a shipped recipe "
                 f"({', '.join(_SHIPPED)}).{closest(name, _SHIPPED)}"
             ) from None
         except OSError as error:
-            raise UsageError(f"{place}: cannot read {quoted(path)}: {error.strerror}.") from None
+            raise UsageError(f"{location}: cannot read {quoted(path)}: {error.strerror}.") from None
         chain[path] = with_absolute_paths(_parse_recipe(data, name, limit, problems), folder)
         wanted = chain[path].at("extends")
     return list(chain.values())
@@ -154,7 +156,7 @@ def with_absolute_paths(layer: Node, folder: str) -> Node:
     for settings in layer, *(layer.at("splits") or Node({}, "")).entries.values():
         text, path = settings.at("text"), settings.at("text", "vocabulary")
         if text and path and isinstance(path.value, str) and not path.is_null:
-            text.entries["vocabulary"] = Node(absolute_path(path.value, folder), path.place)
+            text.entries["vocabulary"] = Node(absolute_path(path.value, folder), path.location)
     return layer
 
 
@@ -170,10 +172,12 @@ def _validate_splits(tree: Node, problems: list[str]) -> dict[str, dict[str, Any
     splits, typed = tree.at("splits") or Node({}, ""), {}
     for entry in splits, *splits.entries.values():
         if not isinstance(entry.value, dict) and not entry.is_null:
-            problems.append(f"{entry.place}: splits should map each split's name to its settings.")
+            problems.append(
+                f"{entry.location}: splits should map each split's name to its settings."
+            )
     for name, entry in splits.entries.items():
         if nested := entry.at("splits"):
-            problems.append(f"{nested.place}: a split cannot have splits of its own.")
+            problems.append(f"{nested.location}: a split cannot have splits of its own.")
         elif entry.entries and (recipe := _split_recipe(tree, name, problems)):
             typed[name] = _select_keys(recipe.model_dump(mode="json"), entry)
     return typed

@@ -38,7 +38,7 @@ def validate(tree: Node, problems: list[str], model: type[_Model]) -> _Model | N
         return None
 
 
-def refusal(subject: str, problems: Sequence[str]) -> UsageError:
+def mistakes_error(subject: str, problems: Sequence[str]) -> UsageError:
     """One error that lists all the mistakes."""
     distinct = list(dict.fromkeys(problems))  # every split repeats the common mistakes
     several = f"{subject} has {len(distinct):,} mistakes:\n{listed(distinct)}"
@@ -62,7 +62,7 @@ def _conform(node: Node, annotation: Any, key: str, problems: list[str]) -> Any:
         return {k: _conform(v, inner, f"{key}{k}.", problems) for k, v in node.value.items()}
     text = node.value
     if annotation is JsonValue:  # a user's own options: JSON's spellings and no others
-        is_typed = node.bare and _JSON_WORD.fullmatch(text.lower())
+        is_typed = node.is_unquoted and _JSON_WORD.fullmatch(text.lower())
         return None if node.is_null else json.loads(text.lower()) if is_typed else text
     word = "none" if node.is_null or not text else text.strip().lower()
     choices = (choice for o in options if get_origin(o) is Literal for choice in get_args(o))
@@ -73,9 +73,9 @@ def _conform(node: Node, annotation: Any, key: str, problems: list[str]) -> Any:
     if str in options or tuple not in items:
         return {} if node.is_null and (models or dict in items) else text
     # `a,b` and `[a, b]`, as a command line gives them
-    parts = [Node(part.strip(), node.place) for part in text.split(",") if part.strip()]
-    listing = Node([] if node.is_null else parts, node.place)
-    found = parse_value(text, node.place) if text.startswith("[") else listing
+    parts = [Node(part.strip(), node.location) for part in text.split(",") if part.strip()]
+    listing = Node([] if node.is_null else parts, node.location)
+    found = parse_value(text, node.location) if text.startswith("[") else listing
     return _conform(found, annotation, key, problems) if found else text
 
 
@@ -87,7 +87,7 @@ def _conform_section(
             yield name, _conform(child, field.annotation, f"{key}{name}.", problems)
         else:
             owner, hint = "recipe" if key else model.__name__.lower(), _suggestion(name, model)
-            problems.append(f"{child.place}: {quoted(key + name)} is not a {owner} key.{hint}")
+            problems.append(f"{child.location}: {quoted(key + name)} is not a {owner} key.{hint}")
 
 
 def _options(annotation: Any) -> list[Any]:
@@ -141,7 +141,7 @@ def _explain(error: ValidationError, tree: Node) -> Iterator[str]:
         key = ".".join(keys) or f"the {error.title.lower()}"
         by_key.setdefault(key, (node, []))[1].append(detail)
     for key, (node, details) in by_key.items():
-        yield f"{node.place}: {printable(key)}{_describe_error(node, details)}"
+        yield f"{node.location}: {printable(key)}{_describe_error(node, details)}"
 
 
 def _describe_error(node: Node, details: Sequence[Any]) -> str:

@@ -33,7 +33,7 @@ class Lineage:
     """Where a clip came from, and what the stages did to it. A user's step must not change it."""
 
     row: Row
-    seconds: float = 0.0  # the clip's length before padding, tiling, cropping or segmenting
+    unfitted_seconds: float = 0.0  # the length before padding, tiling, cropping or segmenting
     audio_digest: int = 0  # a hash of the decoded samples, to find the same audio in two splits
     parts: int = 1  # how many clips the row was cut into
     part: int = 0  # which of those this is
@@ -89,5 +89,5 @@ def current_lineage(clip: Clip) -> Lineage:
     if clip.seconds == clip.lineage.expected_seconds:
         return clip.lineage
     return replace(
-        clip.lineage, seconds=clip.seconds, expected_seconds=clip.seconds, time_range=None
+        clip.lineage, unfitted_seconds=clip.seconds, expected_seconds=clip.seconds, time_range=None
     )

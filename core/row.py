@@ -49,6 +49,6 @@ class Row(msgspec.Struct, omit_defaults=True, gc=False):
         return self.drop is None and not self.reused
 
     @property
-    def place(self) -> int:
+    def path_stamp_hash(self) -> int:
         """While this stays the same, so does the file."""
         return xxhash.xxh3_64_intdigest(f"{self.path}\0{self.stamp}".encode()) >> 1

@@ -53,9 +53,9 @@ def departed_after(old: Published, splits: Mapping[str, Split], index: IndexFile
         return not is_training(split)
 
     departed = {key(audio): audio for audio in _departed(old)}
-    dealt = {name: split for name, split in old.dataset.splits.items() if split.split_rule}
-    if dealt and old.index:
-        departed |= {key(audio): audio for audio in _indexed(old.index, dealt, is_held_out)}
+    assigned = {name: split for name, split in old.dataset.splits.items() if split.split_rule}
+    if assigned and old.index:
+        departed |= {key(audio): audio for audio in _indexed(old.index, assigned, is_held_out)}
     if departed:
         for audio in _indexed(index, splits, is_held_out):
             departed.pop(key(audio), None)

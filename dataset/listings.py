@@ -16,10 +16,10 @@ from soundshard.core.row import Row
 _EXAMPLES = 10
 
 
-class Judged(msgspec.Struct, array_like=True, gc=False):
+class FilterInputs(msgspec.Struct, array_like=True, gc=False):
     """What a verdict that took decoding rests on, so that a rerun can be spared it."""
 
-    stamp: int | None  # these two as in the index
+    path_stamp_hash: int | None  # these two as in the index
     file_hash: int | None
     filter: int
 
@@ -32,10 +32,12 @@ class Listed(msgspec.Struct, omit_defaults=True, gc=False):
     reason: str
     message: str
     fingerprint: str = ""
-    judged: Judged | None = None
+    judged: FilterInputs | None = None
 
 
-def listing_of(row: Row, drop: Drop, clip_id: str = "", judged: Judged | None = None) -> Listed:
+def listing_of(
+    row: Row, drop: Drop, clip_id: str = "", judged: FilterInputs | None = None
+) -> Listed:
     place = row.path, row.origin, row.split
     return Listed(clip_id or row.id, *place, drop.reason, drop.message, row.fingerprint, judged)
 
@@ -44,12 +46,12 @@ def filter_digest(recipe: Recipe, row: Row, reason: str, duplicate_inputs_hash: 
     """A verdict holds while this stays the same. That on a duplicate rests on all other rows."""
     if reason == DUPLICATE:
         return duplicate_inputs_hash or 0
-    place = (row.path, row.source) if filters_by_place(recipe) else ()
+    place = (row.path, row.source) if filters_by_location(recipe) else ()
     settings = recipe.filter.model_dump_json(exclude={"duplicates"}, exclude_defaults=True)
     return xxhash.xxh32_intdigest("\0".join([settings, *place]).encode())
 
 
-def filters_by_place(recipe: Recipe) -> bool:
+def filters_by_location(recipe: Recipe) -> bool:
     return any(word in (recipe.filter.where or "") for word in ("path", "source"))
 
 

@@ -10,14 +10,14 @@ Table = Any  # pyarrow has no types
 
 
 class Record(msgspec.Struct, array_like=True, gc=False, kw_only=True):
-    """Where a record lies, and what the index says about it."""
+    """Where a record is stored, and what the index says about it."""
 
     id: str
     offset: int = 0
     length: int
     crc: int
-    fingerprint: str  # its row's
-    part: int = 0  # orders that row's records
+    fingerprint: str  # of the row that it was made from
+    part: int = 0  # its position among that row's records
     schema: int  # a key into the schemas that go with it
     seconds: float
     frames: int | None
@@ -32,7 +32,7 @@ class Record(msgspec.Struct, array_like=True, gc=False, kw_only=True):
     audio_digest: int
     # An older dataset's index has none of the following.
     text: str | None = None
-    text_digest: int | None = None  # alike for texts that differ in case and punctuation only
+    text_digest: int | None = None  # a hash of the text that ignores case and punctuation
     label_names: tuple[str, ...] | None = None
     columns: dict[str, str] | None = None  # output.keep_columns
     source: str | None = None
@@ -44,13 +44,14 @@ class Record(msgspec.Struct, array_like=True, gc=False, kw_only=True):
     source_rate: int | None = None  # the file's sample rate
     unended: bool | None = None  # the file lacks its end mark
     unfitted_seconds: float | None = None  # before padding, tiling, cropping or segmenting
-    silence: float | None = None  # a share
+    silence: float | None = None  # the share that is silent, from 0 to 1
     loudness: float | None = None  # LUFS
     loudness_shortfall: float | None = None  # LU below audio.loudness, so as not to clip
-    stamp: int | None = None  # a hash of its source file's path and stamp
-    file_hash: int | None = None  # of that file's bytes, which decides once the stamp differs
+    # `Row.path_stamp_hash` of its source file. The index's column is called "stamp".
+    path_stamp_hash: int | None = msgspec.field(default=None, name="stamp")
+    file_hash: int | None = None  # of that file's bytes; compared only if the stamp has changed
 
-    # Of one run, and so not in the index.
+    # These mean something only within one run, so they are not in the index.
     row: int = 0  # its row's number
     parts: int = 0  # how many records that row has if each of its clips gave one
     file: str = ""  # the file that `offset` is in
@@ -66,18 +67,38 @@ _TYPES = {
     dict[str, str]: pa.map_(pa.string(), pa.string()),
 }
 _TYPES |= {kind | None: arrow for kind, arrow in _TYPES.items()}  # type: ignore[misc]
-_NARROW = {"crc": pa.uint32(), **dict.fromkeys(("part", "channel", "source_rate"), pa.int32())}
-_FIELDS = [(f.name, _NARROW.get(f.name, _TYPES[f.type])) for f in msgspec.structs.fields(Record)]
-INDEXED = pa.schema(_FIELDS[:-3])
+_32_BIT_TYPES = {
+    "crc": pa.uint32(),
+    "part": pa.int32(),
+    "channel": pa.int32(),
+    "source_rate": pa.int32(),
+}
+_FIELD_OF_COLUMN = {field.encode_name: field for field in msgspec.structs.fields(Record)}
+
+
+def _schema_without(*left_out: str) -> Any:
+    return pa.schema(
+        (column, _32_BIT_TYPES.get(column, _TYPES[field.type]))
+        for column, field in _FIELD_OF_COLUMN.items()
+        if column not in left_out
+    )
+
+
+INDEXED = _schema_without("row", "parts", "file")
+_IN_WORK_FILES = _schema_without("file")
 
 
 def to_table(records: Sequence[Record]) -> Table:
-    *columns, _ = zip(*map(msgspec.structs.astuple, records), strict=True)
-    return pa.table(columns, schema=pa.schema(_FIELDS[:-1]))
+    """A table with a row for each record, and a column for each field except `file`."""
+    columns = zip(*map(msgspec.structs.astuple, records), strict=True)
+    by_name = dict(zip(_FIELD_OF_COLUMN, columns, strict=True))
+    return pa.table([by_name[name] for name in _IN_WORK_FILES.names], schema=_IN_WORK_FILES)
 
 
 def to_records(table: Table) -> list[Record]:
-    columns = {name: table[name].to_pylist() for name in INDEXED.names}
-    columns["columns"] = [pairs and dict(pairs) for pairs in columns["columns"]]
-    rows = zip(*columns.values(), strict=True)
-    return [Record(**dict(zip(columns, values, strict=True))) for values in rows]
+    """The records of a part of the index. Fields that are not indexed get their defaults."""
+    by_field = {_FIELD_OF_COLUMN[name].name: table[name].to_pylist() for name in INDEXED.names}
+    # Arrow gives a map as a list of pairs.
+    by_field["columns"] = [pairs and dict(pairs) for pairs in by_field["columns"]]
+    rows = zip(*by_field.values(), strict=True)
+    return [Record(**dict(zip(by_field, values, strict=True))) for values in rows]

@@ -59,13 +59,13 @@ def _run_request(request: Request) -> Summary:
     try:
         with (
             runner.warming_up() if is_first else contextlib.nullcontext(),
-            _prepared(request, console) as (job, holding, before),
+            _prepared(request, console) as (job, held_claim, before),
         ):
             notes = job.plan.notes
             if not job.plan.shards:
                 publish(job)
-            elif not _run_graph(request, runner, job, holding, console):
-                is_submitted = holding.leave_to_job()
+            elif not _run_graph(request, runner, job, held_claim, console):
+                is_submitted = held_claim.leave_to_job()
                 return Summary(out=job.out, status="submitted" if is_submitted else "dry run")
             dataset = finish_publishing(job)
     except claim.BusyError as busy:
@@ -98,7 +98,7 @@ def _job_for_user(request: Request) -> Iterator[Job]:
 
 class _Prepared(NamedTuple):
     job: Job
-    holding: claim.Holding
+    held_claim: claim.HeldClaim
     before: Dataset | None  # as a run that ended well left it
 
 
@@ -109,7 +109,7 @@ def _prepared(request: Request, console: Console) -> Iterator[_Prepared]:
     with (
         _pending_removals(request),
         _new_job(request) as job,
-        claim.hold(job, _command_digest(request)) as holding,
+        claim.hold(job, _command_digest(request)) as held_claim,
     ):
         current, was_cut_off = commit.finish_earlier(job.out)
         if was_cut_off:
@@ -134,7 +134,9 @@ def _prepared(request: Request, console: Console) -> Iterator[_Prepared]:
         if job.plan.records_to_reuse:
             console.say(f"Reusing {count(job.plan.records_to_reuse, 'record')}.")
         try:
-            yield _Prepared(job, holding, current.dataset if current and not was_cut_off else None)
+            yield _Prepared(
+                job, held_claim, current.dataset if current and not was_cut_off else None
+            )
         except Exception as error:
             if not isinstance(error, refusals.NotPublishedError):
                 with contextlib.suppress(SoundshardError):
@@ -144,7 +146,7 @@ def _prepared(request: Request, console: Console) -> Iterator[_Prepared]:
 
 
 def _run_graph(
-    request: Request, runner: Runner, job: Job, holding: claim.Holding, console: Console
+    request: Request, runner: Runner, job: Job, held_claim: claim.HeldClaim, console: Console
 ) -> bool:
     def graph(pipeline: Any) -> None:
         from soundshard.pipeline.graph import add_graph  # late: workers can start meanwhile
@@ -153,7 +155,7 @@ def _run_graph(
 
     try:
         with failures.explained(), progress(job, console):
-            return runner.run(job, graph, holding.announce)
+            return runner.run(job, graph, held_claim.announce)
     except Exception:
         # A runner may redo a step after publishing has removed that step's input.
         with contextlib.suppress(SoundshardError):

@@ -13,11 +13,11 @@ from soundshard.dataset.history import versions_to_keep
 from soundshard.dataset.model import Dataset, KeptFile
 from soundshard.dataset.published import Published, published_in
 from soundshard.pipeline.console import Console
+from soundshard.pipeline.preparing.decisions import WorkDecisions, decide
 from soundshard.pipeline.preparing.earlier import earlier_datasets
-from soundshard.pipeline.preparing.prepare import Decided, decide
 from soundshard.pipeline.preparing.recipes import Recipes
+from soundshard.pipeline.preparing.scan import scan_inputs
 from soundshard.pipeline.preparing.sizing import Sizer, work_space
-from soundshard.pipeline.preparing.survey import take_survey
 from soundshard.pipeline.preview import RowPreview, description_lines, first_rows, preview_lines
 from soundshard.pipeline.publishing import refusals
 from soundshard.pipeline.request import Request, takes_request_fields
@@ -115,21 +115,21 @@ def forecast(request: Request) -> Forecast:
 
 def _forecast(request: Request) -> Forecast:
     earlier = earlier_datasets(request, published_in(request.destination))
-    survey = take_survey(request, Recipes(request), earlier, "plan", Console(request.quiet))
+    scan = scan_inputs(request, Recipes(request), earlier, "plan", Console(request.quiet))
     runs = Job("plan", request.destination, request.work_folder).other_runs()
     with (
         tempfile.TemporaryDirectory(prefix="soundshard-") as scratch,
         decide(
-            survey, Job("plan", request.destination, scratch), earlier.reusable, runs
-        ) as decided,
+            scan, Job("plan", request.destination, scratch), earlier.reusable, runs
+        ) as decisions,
     ):
-        is_rerun = bool(earlier.reusable or decided.catalog.origins)
-        rerun = _rerun(decided, earlier.current, request) if is_rerun else None
-        sizer = Sizer(survey, decided.trial, known=lambda _: None)  # only decoding tells the time
-        expected = {split: sizer.estimate(split) for split in survey.splits}
+        is_rerun = bool(earlier.reusable or decisions.catalog.origins)
+        rerun = _rerun(decisions, earlier.current, request) if is_rerun else None
+        sizer = Sizer(scan, decisions.trial, known=lambda _: None)  # only decoding tells the time
+        expected = {split: sizer.estimate(split) for split in scan.splits}
         splits = {
             split: SplitForecast(
-                survey.splits[split].rows,
+                scan.splits[split].rows,
                 round(estimate.records),
                 estimate.seconds / 3600,
                 round(estimate.bytes),
@@ -144,42 +144,41 @@ def _forecast(request: Request) -> Forecast:
     )
     history_bytes = rerun.history_bytes if rerun else 0
     return Forecast(
-        rows=survey.count,
-        filtered=dict(survey.filtered),
-        rejected=dict(survey.rejects.reasons),
+        rows=scan.count,
+        filtered=dict(scan.filtered),
+        rejected=dict(scan.rejects.reasons),
         splits=splits,
         work_bytes=round(sum(map(work_space, expected.values()))) + history_bytes,
         seconds=round(_START_SECONDS + cpu_seconds / workers, 1),
         workers=workers,
-        descriptions={
-            source: one.as_dict() for source, one in survey.gathered.descriptions.items()
-        },
-        first_rows=first_rows(survey.rows),
-        warnings=survey.warnings,
+        descriptions={source: one.as_dict() for source, one in scan.gathered.descriptions.items()},
+        first_rows=first_rows(scan.rows),
+        warnings=scan.warnings,
         rerun=rerun,
     )
 
 
-def _rerun(decided: Decided, current: Published | None, request: Request) -> RerunForecast:
+def _rerun(decisions: WorkDecisions, current: Published | None, request: Request) -> RerunForecast:
     size = sum(
-        decided.sizer.estimate(name).bytes * split.share for name, split in decided.splits.items()
+        decisions.sizer.estimate(name).bytes * split.share
+        for name, split in decisions.splits.items()
     )
     return RerunForecast(
-        rows_to_decode=decided.schedule.to_decode.total(),
-        rows_to_reuse=decided.schedule.to_reuse.total(),
-        shards_to_write=sum(split.shards for split in decided.splits.values()),
+        rows_to_decode=decisions.schedule.to_decode.total(),
+        rows_to_reuse=decisions.schedule.to_reuse.total(),
+        shards_to_write=sum(split.shards for split in decisions.splits.values()),
         bytes_to_write=round(size),
-        history_bytes=_history_bytes(decided, current.dataset, request) if current else 0,
-        notes=decided.notes,
+        history_bytes=_history_bytes(decisions, current.dataset, request) if current else 0,
+        notes=decisions.notes,
     )
 
 
-def _history_bytes(decided: Decided, current: Dataset, request: Request) -> int:
+def _history_bytes(decisions: WorkDecisions, current: Dataset, request: Request) -> int:
     """Assumes that a new version replaces every file but the shards that stay."""
     earlier, files = current.kept_versions[:-1], list(current.kept_files.values())
     files = [file for file in files if file.path]
-    if any(split.shards for split in decided.splits.values()):
-        staying = {s.published[n].sha256 for s in decided.splits.values() for n in s.kept}
+    if any(split.shards for split in decisions.splits.values()):
+        staying = {s.published[n].sha256 for s in decisions.splits.values() for n in s.kept}
         replaced = sum(file.bytes for file in current.all_files() if file.sha256 not in staying)
         earlier = current.kept_versions
         files.append(KeptFile(replaced, [(1, current.version)]))

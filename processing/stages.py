@@ -64,7 +64,7 @@ class Stages:
         seconds = len(audio.samples) / rate
         lineage = Lineage(
             row,
-            seconds=seconds,
+            unfitted_seconds=seconds,
             audio_digest=_digest(audio),
             decoded=audio,
             time_range=(start, start + seconds),
@@ -111,7 +111,9 @@ class Stages:
             return clip
         samples = at_speed(_samples(clip), speed)
         seconds = len(samples) / clip.sample_rate
-        lineage = replace(clip.lineage, seconds=seconds, expected_seconds=seconds, speed=speed)
+        lineage = replace(
+            clip.lineage, unfitted_seconds=seconds, expected_seconds=seconds, speed=speed
+        )
         return replace(clip, id=f"{clip.id}#sp{speed:g}", samples=samples, lineage=lineage)
 
     def _cut_at_pauses(self, clip: Clip) -> list[Clip]:
@@ -128,7 +130,9 @@ class Stages:
         pieces = []
         for number, (start, stop) in enumerate(found):
             piece = _sub_clip(clip, f"#{number}", start, samples[start:stop])
-            pieces.append(replace(piece, lineage=replace(piece.lineage, seconds=piece.seconds)))
+            pieces.append(
+                replace(piece, lineage=replace(piece.lineage, unfitted_seconds=piece.seconds))
+            )
         return pieces
 
     def _plan(self, clip: Clip) -> Fitted | Drop:

@@ -27,7 +27,7 @@ Cells = tuple[str, ...]
 class _Entry(NamedTuple):
     """One label as it is written."""
 
-    place: str  # the file and line
+    location: str  # the file and line
     name: str
     id: str
     cells: Cells = ()  # the whole row of a wider table, with AudioSet's /m/09x0r for example
@@ -79,21 +79,25 @@ def _checked_map(entries: list[_Entry], problems: list[str]) -> dict[str, int]:
     """The sound entries. Each faulty one is described in `problems`."""
     places: dict[str, str] = {}
     names: dict[int, str] = {}
-    for place, written, id_text, _ in entries:
+    for location, written, id_text, _ in entries:
         label, found = label_name(written), _ID(id_text)
         if not label:
-            problems.append(f"{place}: the label has no name, or no id.")
+            problems.append(f"{location}: the label has no name, or no id.")
         elif not found:
-            problems.append(f"{place}: the id {quoted(id_text)} of {quoted(label)} is no integer.")
+            problems.append(
+                f"{location}: the id {quoted(id_text)} of {quoted(label)} is no integer."
+            )
         elif (number := int(found[1])) < 0:
-            problems.append(f"{place}: {quoted(label)} has the id {number}. Ids start at 0.")
+            problems.append(f"{location}: {quoted(label)} has the id {number}. Ids start at 0.")
         elif label in places:
-            problems.append(f"{place}: {quoted(label)} is given twice, first at {places[label]}.")
+            problems.append(
+                f"{location}: {quoted(label)} is given twice, first at {places[label]}."
+            )
         elif number in names:
             both = f"{quoted(label)} and {quoted(names[number])} both have the id {number}"
-            problems.append(f"{place}: {both}. Give each label its own.")
+            problems.append(f"{location}: {both}. Give each label its own.")
         else:
-            places[label], names[number] = place, label
+            places[label], names[number] = location, label
     return {label: number for number, label in sorted(names.items())}
 
 
@@ -106,32 +110,32 @@ def _document_entries(root: Node) -> list[_Entry]:
     if isinstance(root.value, list):
         return [_listed_entry(item, str(index)) for index, item in enumerate(root.value)]
     if isinstance(root.value, str):
-        raise SoundshardError(f'{root.place}: write a label map as {{"dog": 0}} or as ["dog"].')
-    entries = [_Entry(node.place, key, _scalar(node)) for key, node in root.value.items()]
-    values_are_ids = all(node.bare and _ID(_scalar(node)) for node in root.value.values())
+        raise SoundshardError(f'{root.location}: write a label map as {{"dog": 0}} or as ["dog"].')
+    entries = [_Entry(node.location, key, _scalar(node)) for key, node in root.value.items()]
+    values_are_ids = all(node.is_unquoted and _ID(_scalar(node)) for node in root.value.values())
     if values_are_ids or not all(map(_ID, root.value)):
         return entries
     if all(_ID(entry.id) for entry in entries) and any(entry.name != entry.id for entry in entries):
         remedy = 'Write names as keys and ids without quotes: {"7": 0}.'
-        raise SoundshardError(f"{root.place}: the keys or the values could be the ids. {remedy}")
-    return [_Entry(entry.place, name=entry.id, id=entry.name) for entry in entries]
+        raise SoundshardError(f"{root.location}: the keys or the values could be the ids. {remedy}")
+    return [_Entry(entry.location, name=entry.id, id=entry.name) for entry in entries]
 
 
 def _listed_entry(item: Node, index: str) -> _Entry:
     """An item of a list: a name, or an object with a name and perhaps an id."""
     cells = tuple(_scalar(node) for node in item.entries.values())
     if not cells:
-        return _Entry(item.place, _scalar(item), index)
+        return _Entry(item.location, _scalar(item), index)
     name_column, id_column = _header_columns(list(item.entries), cells)
     if name_column is None:
-        raise SoundshardError(f'{item.place}: the label has no "name".')
+        raise SoundshardError(f'{item.location}: the label has no "name".')
     number = index if id_column is None else cells[id_column]
-    return _Entry(item.place, cells[name_column], number, cells)
+    return _Entry(item.location, cells[name_column], number, cells)
 
 
 def _scalar(node: Node) -> str:
     if not isinstance(node.value, str):
-        raise SoundshardError(f"{node.place}: a label map holds only names and numbers.")
+        raise SoundshardError(f"{node.location}: a label map holds only names and numbers.")
     return node.value
 
 
@@ -159,15 +163,15 @@ def _name_entries(lines: Sequence[Line], name: str) -> list[_Entry]:
     ]
     if column_key(plain[0].name) in (*_NAME_KEYS, "labels", "classes", "names"):
         raise SoundshardError(
-            f"{plain[0].place}: {quoted(plain[0].name)} could be a header or the label with id 0. "
-            "Remove the line if it is a header, or write the labels as a JSON list."
+            f"{plain[0].location}: {quoted(plain[0].name)} could be a header or the label with "
+            "id 0. Remove the line if it is a header, or write the labels as a JSON list."
         )
     id_first, id_last = [], []
     for entry in plain:
         number, _, label = entry.name.partition(" ")
-        id_first.append(_Entry(entry.place, label, number))
+        id_first.append(_Entry(entry.location, label, number))
         label, _, number = entry.name.rpartition(" ")
-        id_last.append(_Entry(entry.place, label, number))
+        id_last.append(_Entry(entry.location, label, number))
     return next(filter(_ids_count_the_lines, (id_first, id_last)), plain)
 
 
@@ -183,13 +187,13 @@ def _table_entries(header: Cells, body: list[tuple[str, Cells]], delimiter: str)
     name_column, id_column = _header_columns(header, first)
     if name_column is not None and id_column is not None and len(header) > 2:
         return [
-            _Entry(place, _cell(cells, name_column), _cell(cells, id_column), cells)
-            for place, cells in body
+            _Entry(location, _cell(cells, name_column), _cell(cells, id_column), cells)
+            for location, cells in body
         ]
     is_wide = all(len(cells) == len(first) > 2 and _ID(cells[0]) for _, cells in body)
     if is_wide and not header and (len(body) > 1 or "/" in "".join(first)):
         name_column = 2 if first[1].startswith("/") else 1  # FSD50K's 0,Rain,/m/06mb1
-        return [_Entry(place, cells[name_column], cells[0], cells) for place, cells in body]
+        return [_Entry(location, cells[name_column], cells[0], cells) for location, cells in body]
 
     ids_left = sum(bool(_ID(cells[0])) for _, cells in body)
     ids_right = sum(bool(_ID(cells[-1])) for _, cells in body)
@@ -203,8 +207,8 @@ def _table_entries(header: Cells, body: list[tuple[str, Cells]], delimiter: str)
     # A name such as "Car, passing" that was written without quotes is joined again.
     join = {",": ", ", ";": "; "}.get(delimiter, delimiter).join
     if ids_left > ids_right or (ids_left == ids_right and header_says_left):
-        return [_Entry(place, join(cells[1:]), cells[0]) for place, cells in body]
-    return [_Entry(place, join(cells[:-1]), cells[-1]) for place, cells in body]
+        return [_Entry(location, join(cells[1:]), cells[0]) for location, cells in body]
+    return [_Entry(location, join(cells[:-1]), cells[-1]) for location, cells in body]
 
 
 def _cell(cells: Cells, column: int) -> str:

@@ -10,7 +10,7 @@ from soundshard.transforms.support.file_system import beam_path
 from soundshard.transforms.work.blocks import OpenFile, unique_name
 from soundshard.transforms.work.job import Job
 from soundshard.transforms.work.shards import WriteFrame, write_shard
-from soundshard.transforms.work.shuffle import Task
+from soundshard.transforms.work.shuffle import ShardTask
 
 
 def write_shards(job: Job) -> beam.io.WriteToTFRecord:
@@ -28,7 +28,7 @@ def write_shards(job: Job) -> beam.io.WriteToTFRecord:
     return write
 
 
-def _write_task(job: Job, write_frame: WriteFrame, file: OpenFile, task: Task) -> None:
+def _write_task(job: Job, write_frame: WriteFrame, file: OpenFile, task: ShardTask) -> None:
     """Not a closure: unpickling the sink must import this module, or Beam finds no file system."""
     with job.files.entered():
         if file.is_closed:  # there are more shards than the estimate said

@@ -13,13 +13,13 @@ from soundshard.configs.recipe import Recipe
 from soundshard.core.clip import Clip, current_lineage
 from soundshard.core.drops import DropError, reject
 from soundshard.dataset.encoding import fidelity
-from soundshard.dataset.encoding.filters import judge
+from soundshard.dataset.encoding.filters import record_filter
 from soundshard.dataset.encoding.targets import Targets
 from soundshard.dataset.record import Record
 from soundshard.dataset.records import framing
 from soundshard.dataset.records.builder import RecordBuilder
 from soundshard.dataset.records.layouts import LAYOUTS
-from soundshard.dataset.records.layouts.base import Content
+from soundshard.dataset.records.layouts.base import RecordContent
 from soundshard.dataset.records.schema import Schema
 from soundshard.processing.audio import loudness, silence
 
@@ -47,7 +47,7 @@ class Encoder:
         self._recipe = recipe
         self._layout = LAYOUTS[recipe.output.layout]
         self._targets = Targets(recipe, label_map, vocabulary)
-        self._judge = judge(recipe)
+        self._judge = record_filter(recipe)
         # A row's clips arrive one after another, and its records are numbered in that order.
         self._current_row = (-1, (0, 1))
         self._next_part = 0
@@ -61,7 +61,7 @@ class Encoder:
             self._next_part = 0
         label_ids = self._targets.label_ids(clip.labels)
         text, tokens, unknown = self._targets.transcript(clip.text, row.tokens)
-        content = Content(clip, recipe, self._targets.classes, label_ids, text, tokens)
+        content = RecordContent(clip, recipe, self._targets.classes, label_ids, text, tokens)
         if clip.samples is not None and not clip.samples.size:
             raise reject("empty", "The clip has no samples.")
         whole = self._describe(content, unknown)
@@ -109,7 +109,7 @@ class Encoder:
         if drop:
             raise DropError(drop)
 
-    def _describe(self, content: Content, unknown: str) -> Record:
+    def _describe(self, content: RecordContent, unknown: str) -> Record:
         """The clip's line of the index, without the fields that depend on the record's bytes."""
         clip, text, tokens = content.clip, content.text, content.tokens
         lineage, row, settings = current_lineage(clip), clip.lineage.row, self._recipe.audio
@@ -139,7 +139,7 @@ class Encoder:
             columns={name: clip.columns.get(name, "") for name in kept} or None,
             path=row.path,
             source=row.source,
-            stamp=row.place,
+            path_stamp_hash=row.path_stamp_hash,
             file_hash=row.file_hash,
             channel=row.channel,
             source_rate=lineage.source_rate,
@@ -147,18 +147,18 @@ class Encoder:
         )
         if clip.samples is not None:
             record.start, record.end = lineage.time_range or (None, None)
-            record.speed, record.unfitted_seconds = lineage.speed, lineage.seconds
+            record.speed, record.unfitted_seconds = lineage.speed, lineage.unfitted_seconds
             record.silence = silence.share(clip.samples, clip.sample_rate, settings.silence_db)
             record.loudness_shortfall = lineage.loudness_shortfall
             if settings.has_loudness:
                 record.loudness = loudness.measure(clip.samples, clip.sample_rate)
         return record
 
-    def _peak_and_clipped(self, content: Content) -> tuple[float | None, float | None]:
+    def _peak_and_clipped(self, content: RecordContent) -> tuple[float | None, float | None]:
         """The peak, and the share of samples at full scale."""
         if content.clip.samples is None:
             return None, None
-        audio = content.untouched()
+        audio = content.unchanged_audio()
         exact = audio.pcm16 if audio else None
         values, scale = (content.clip.samples, 1) if exact is None else (exact, 32768)
         peak = max(float(values.max()), -float(values.min())) / scale

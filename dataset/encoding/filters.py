@@ -15,7 +15,7 @@ from soundshard.processing.length import judge_length
 from soundshard.processing.text import normalizer
 
 
-def judge(recipe: Recipe) -> Callable[[Record], Drop | None]:
+def record_filter(recipe: Recipe) -> Callable[[Record], Drop | None]:
     """A function that tells why a record is filtered, or gives None if it is kept.
 
     It applies every key except `duplicates`, which depends on the other records.
@@ -36,11 +36,11 @@ def judge(recipe: Recipe) -> Callable[[Record], Drop | None]:
     return verdict
 
 
-def judge_row(recipe: Recipe) -> Callable[[Row], Drop | None]:
+def row_filter(recipe: Recipe) -> Callable[[Row], Drop | None]:
     """A function that filters a row before it is decoded, if the row alone decides that.
 
-    It drops a row only if `judge` would drop all its records, whatever the audio holds. Do not use
-    it before a user's step, because the step may change the values.
+    It drops a row only if `record_filter` would drop all its records, whatever the audio holds. Do
+    not use it before a user's step, because the step may change the values.
     """
     where = recipe.where()
     if where is None:

@@ -23,7 +23,7 @@ def versions() -> dict[str, str]:
     return found
 
 
-def shaping(all_versions: dict[str, str], recipe: Recipe) -> dict[str, str]:
+def versions_for_recipe(all_versions: dict[str, str], recipe: Recipe) -> dict[str, str]:
     """The versions that can change this recipe's records."""
     is_used = {
         "soundshard": False,

@@ -10,7 +10,7 @@ from soundshard import storage
 from soundshard.configs import layers
 from soundshard.configs.config import ConfigFile, parse_config
 from soundshard.configs.document import Node
-from soundshard.configs.validation import MappingWithLines, refusal
+from soundshard.configs.validation import MappingWithLines, mistakes_error
 from soundshard.core.errors import UsageError, printable
 from soundshard.pipeline.cli.beam_flags import WithBeamFlags
 from soundshard.pipeline.request import Request
@@ -49,7 +49,7 @@ def _read_config(path: str, beam_flags: Sequence[str]) -> ConfigFile:
         except (click.UsageError, ValueError) as error:
             problems.append(f"{config.places['beam_flags']}: beam_flags: {printable(str(error))}")
     if problems:
-        raise refusal("The config", problems)
+        raise mistakes_error("The config", problems)
     return config
 
 
@@ -111,7 +111,7 @@ def _with_set_flags(file_layer: Node, set_flags: Sequence[str]) -> MappingWithLi
     problems: list[str] = []
     flag_layer = layers.parse_overrides(set_flags, problems)
     if problems:
-        raise refusal("The recipe", problems)
+        raise mistakes_error("The recipe", problems)
     # As with a recipe's splits: a flag for all splits wins over the file's value for one split.
     return MappingWithLines(
         layers.overlay(layers.unset_in_splits(file_layer, flag_layer), flag_layer)

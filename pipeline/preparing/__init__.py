@@ -1,1 +1,5 @@
-"""All that is settled before the graph runs: rows, ids, reuse and the number of shards."""
+"""The work before the Beam graph runs: read the rows, decide what to reuse, plan the shards.
+
+Start at prepare.py. It calls scan.py, which reads and fingerprints every row, and then
+decisions.py, which compares the rows with earlier results.
+"""

@@ -10,12 +10,12 @@ from soundshard.core.errors import SoundshardError, UsageError, quoted
 from soundshard.dataset.encoding.targets import stores_text
 from soundshard.dataset.published import Published
 from soundshard.dataset.records.layouts import LAYOUTS
-from soundshard.pipeline.preparing import doubts
+from soundshard.pipeline.preparing import input_checks
 from soundshard.pipeline.preparing.earlier import Earlier
-from soundshard.pipeline.preparing.gather import Gathered
+from soundshard.pipeline.preparing.gather import GatheredRows
 from soundshard.pipeline.preparing.recipes import Recipes
 from soundshard.pipeline.request import Request
-from soundshard.processing.text import extends, vocabulary_files
+from soundshard.processing.text import keeps_ids_of, vocabulary_files
 from soundshard.sources.labels import derive_label_map, read_label_map
 
 VOCABULARY = "vocabulary"
@@ -34,6 +34,7 @@ class Codebook(NamedTuple):
 
 
 def supplied_label_map(request: Request, recipes: Recipes) -> dict[str, int] | None:
+    """The label map that the user gave with --labels-map or labels.classes, if any."""
     if request.labels_map:
         return read_label_map(storage.absolute(request.labels_map), request.encoding)
     classes = recipes.base.labels.classes
@@ -41,11 +42,12 @@ def supplied_label_map(request: Request, recipes: Recipes) -> dict[str, int] | N
 
 
 def make_codebook(
-    gathered: Gathered,
+    gathered: GatheredRows,
     recipes: Recipes,
     supplied: dict[str, int] | None,
     earlier: Earlier,
 ) -> Codebook:
+    """Make the label map and the vocabularies, starting from the published ones."""
     published = earlier.latest if earlier.reusable else None
     label_map: dict[str, int] = {}
     if any(LAYOUTS[recipes[split].output.layout].stores_labels for split in gathered.splits):
@@ -61,10 +63,12 @@ def make_codebook(
     vocabularies = {}
     for folder in dict.fromkeys(folders.values()):
         sharing = [split for split in folders if folders[split] == folder]
-        users = [split for split in sharing if stores_text(recipes[split])]
-        texts = (r.text for r in gathered.rows if r.text and not r.drop and r.split in users)
+        text_splits = [split for split in sharing if stores_text(recipes[split])]
+        texts = (r.text for r in gathered.rows if r.text and not r.drop and r.split in text_splits)
         old_files = published.vocabulary(folder) if published else None
-        files = vocabulary_files(recipes[users[0]].text, texts, old_files) if users else {}
+        files = (
+            vocabulary_files(recipes[text_splits[0]].text, texts, old_files) if text_splits else {}
+        )
         vocabularies[folder] = files
     codebook = Codebook(label_map, vocabularies, folders)
     if earlier.latest:
@@ -73,7 +77,7 @@ def make_codebook(
 
 
 def _changed_ids(codebook: Codebook, published: Published) -> Iterator[str]:
-    """--rebuild and a supplied map may renumber, and a model trained before must then know."""
+    """Warn if published ids change, as they can with --rebuild or a supplied label map."""
     changes = [
         f"{quoted(name)} from {number} to {codebook.label_map[name]}"
         for name, number in published.dataset.labels.items()
@@ -89,12 +93,12 @@ def _changed_ids(codebook: Codebook, published: Published) -> Iterator[str]:
     for folder, files in codebook.vocabularies.items():
         with contextlib.suppress(SoundshardError):  # --rebuild is the remedy for a damaged one
             old_files = published.vocabulary(folder)
-            if files and old_files and not extends(files, old_files):
+            if files and old_files and not keeps_ids_of(files, old_files):
                 yield f"Published tokens have new ids, because {folder}/ has changed."
 
 
 def check_shared_with(codebook: Codebook, published: Published, kept_splits: list[str]) -> None:
-    """Splits that stay in the dataset were written with its ids."""
+    """Refuse a codebook that changes the ids which the kept splits were written with."""
     remedy = "Build all splits together, or into separate folders."
     for name, number in published.dataset.labels.items():
         if codebook.label_map and codebook.label_map.get(name) != number:
@@ -105,30 +109,33 @@ def check_shared_with(codebook: Codebook, published: Published, kept_splits: lis
     for split in kept_splits:
         folder = published.dataset.splits[split].vocabulary or ""
         old, new = published.vocabulary(folder), codebook.vocabularies.get(folder)
-        if new and old and not extends(new, old):
+        if new and old and not keeps_ids_of(new, old):
             raise UsageError(f"The split {split} was written with another vocabulary. {remedy}")
 
 
-def _derive_labels(gathered: Gathered, published: Mapping[str, int]) -> dict[str, int]:
-    """Published ids come first, then the sources' own, and the other names are numbered after."""
-    own = gathered.label_ids or _numbers(gathered)
+def _derive_labels(gathered: GatheredRows, published: Mapping[str, int]) -> dict[str, int]:
+    """Number the labels. Published ids win over the sources' own, and other labels come last."""
+    source_ids = gathered.label_ids or _ids_of_numeric_labels(gathered)
     label_map = dict(published)
     taken = set(label_map.values())
-    for name, number in own.items():
+    for name, number in source_ids.items():
         if name not in label_map and number not in taken:
             label_map[name] = number
             taken.add(number)
     for name in gathered.classes:
         label_map.setdefault(name, max(label_map.values(), default=-1) + 1)
-    label_map = derive_label_map([*gathered.labels, *own], label_map)
-    gathered.warnings += doubts.renumbered(own, label_map)
-    typed = gathered.labels.difference(gathered.classes, own)
-    gathered.warnings += doubts.doubtful_labels(typed, published, gathered.has_class_folders)
+    label_map = derive_label_map([*gathered.labels, *source_ids], label_map)
+    gathered.warnings += input_checks.renumbering_warning(source_ids, label_map)
+    free_form = gathered.labels.difference(gathered.classes, source_ids)
+    gathered.warnings += input_checks.check_labels(free_form, published, gathered.has_class_folders)
     return dict(sorted(label_map.items(), key=lambda entry: entry[1]))
 
 
-def _numbers(gathered: Gathered) -> dict[str, int]:
-    """Small whole numbers are their own ids. Names of folders are only if none is skipped."""
+def _ids_of_numeric_labels(gathered: GatheredRows) -> dict[str, int]:
+    """If all labels are small whole numbers, use those numbers as their ids.
+
+    Names of class folders are used only if they count from 0 without a gap.
+    """
     if not all(re.fullmatch("0|[1-9][0-9]{0,8}", label) for label in gathered.labels):
         return {}
     numbers = {label: int(label) for label in sorted(gathered.labels, key=int)}

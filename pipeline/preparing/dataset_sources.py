@@ -71,7 +71,7 @@ def _check_not_the_output(folder: str, request: Request) -> None:
 
 
 def _check_no_shared_audio(folder: str, dataset: Dataset) -> None:
-    """Overlapping windows, and copies at other speeds, must not be dealt out one by one."""
+    """Overlapping windows, and copies at other speeds, must not be assigned to splits singly."""
     places = read_index(folder, dataset, ["path", "start", "end"]).table.drop_null()
     places = places.sort_by([("path", "ascending"), ("start", "ascending")])
     earlier, later = places.slice(0, max(0, len(places) - 1)), places.slice(1)

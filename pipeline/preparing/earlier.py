@@ -15,19 +15,19 @@ from soundshard.dataset.records.moments import Moments
 from soundshard.pipeline.request import Request
 from soundshard.transforms.work import duplicates
 from soundshard.transforms.work.blocks import BlockFile
-from soundshard.transforms.work.job import Written
+from soundshard.transforms.work.job import RecordFile
 
 
 class EarlierDataset(Published):
     """A published dataset, with its shards in the form that a job's plan holds them."""
 
     @functools.cached_property
-    def shards(self) -> dict[str, list[Written]]:
+    def shards(self) -> dict[str, list[RecordFile]]:
         path = self.intact_path(MOMENTS)
         sums = msgspec.msgpack.decode(storage.read(path), type=dict[str, Moments]) if path else {}
         return {
             name: [
-                Written(
+                RecordFile(
                     split=name,
                     path=shard.location(self.folder),
                     compression=split.compression,
@@ -51,7 +51,7 @@ class EarlierDataset(Published):
     def exclusions(self) -> Exclusions:
         return read_exclusions(self)
 
-    def save_index(self, file: BlockFile) -> Iterator[tuple[Written, Table]]:
+    def save_index(self, file: BlockFile) -> Iterator[tuple[RecordFile, Table]]:
         """Give each of `shards` its parts of the index."""
         by_name = {}
         for name, split in self.dataset.splits.items():

@@ -1,4 +1,4 @@
-"""What was asked for and had no effect, and what was read and looks like a mistake."""
+"""Find flags and settings that had no effect, and labels that look like mistakes."""
 
 import re
 import unicodedata
@@ -15,24 +15,26 @@ from soundshard.pipeline.preparing.splits import FEW_KEYS
 from soundshard.pipeline.request import Request
 from soundshard.sources.manifest.columns import shown
 
-# As R, Excel, pandas, Python and SQL write it. In another case, "none" is a common class.
-_WRITTEN_FOR_NO_VALUE = {"NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "None", "null", "NULL"}
-_LIKE_NO_VALUE = {word.casefold() for word in _WRITTEN_FOR_NO_VALUE}
-_NARROW = {code + 0xFEE0: code for code in range(ord("!"), ord("~") + 1)}
+# How R, Excel, pandas, Python and SQL write a missing value. Case matters, because "none" in lower
+# case is a common name for a class.
+_MISSING_VALUE_WORDS = {"NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "None", "null", "NULL"}
+_MISSING_VALUE_WORDS_ANY_CASE = {word.casefold() for word in _MISSING_VALUE_WORDS}
+_FULL_WIDTH_TO_ASCII = {code + 0xFEE0: code for code in range(ord("!"), ord("~") + 1)}
 
 
 def check_flags(request: Request, ignored: Collection[str], kinds: Collection[str]) -> None:
-    """`ignored` are the flags that mean nothing to any source."""
+    """Refuse flags that have no effect. `ignored` are the flags that no source uses."""
     given = {
         "--column": request.columns,
         "--delimiter": request.delimiter,
         "--audio-root": request.audio_root,
     }
-    for flag in (flag for flag, value in given.items() if value and flag in ignored):
-        raise UsageError(
-            f"{flag} has no effect on a source of the kind {' or '.join(kinds)}. Leave it out, or "
-            "name the manifest that it is meant for."
-        )
+    for flag, value in given.items():
+        if value and flag in ignored:
+            raise UsageError(
+                f"{flag} has no effect on a source of the kind {' or '.join(kinds)}. Leave it "
+                "out, or name the manifest that it is meant for."
+            )
     if request.split and all(source.split for source in request.named_sources()):
         raise UsageError(
             "--split has no effect where every source is named SPLIT=SOURCE. "
@@ -43,7 +45,11 @@ def check_flags(request: Request, ignored: Collection[str], kinds: Collection[st
 def absent_splits(
     request: Request, recipe: Recipe, splits: Collection[str], keys: int
 ) -> Iterator[str]:
-    """Warnings, or an error for a split that --set names. --split had `keys` values to deal."""
+    """Yield a warning for each split that was named but has no rows.
+
+    Raises UsageError if --set names such a split, or if the name looks misspelt. `keys` is the
+    number of different values that --split assigned rows by.
+    """
     there = f"the splits are {', '.join(splits)}"
     if empty := [s for s in request.split or () if recipe.rename_splits.get(s, s) not in splits]:
         by = request.split_by or "id"
@@ -71,7 +77,7 @@ def absent_splits(
 
 
 def _is_users_own(split: str, request: Request) -> bool:
-    """Shipped recipes have settings for splits that a corpus need not have."""
+    """Whether the user wrote this split's settings. A shipped recipe may name unused splits."""
     if isinstance(request.recipe, Mapping):
         return split in (request.recipe.get("splits") or ())
     return str(request.recipe) not in shipped_recipes()
@@ -87,45 +93,51 @@ def _probably_meant(name: str, splits: Collection[str], recipe: Recipe) -> str |
     return None
 
 
-def doubtful_labels(
+def check_labels(
     labels: Collection[str], published: Collection[str], are_folders: bool
 ) -> Iterator[str]:
-    """Stops at labels that may be mistakes. Gives warnings about those that are merely odd."""
+    """Raise an error for labels that are probably mistakes, and yield warnings for odd ones."""
     remedy = "If that is meant, list the classes with --labels-map."
-    twins = _twins(labels, _loosely)
-    # Such labels can only have been published from a label map, which said that they are meant.
-    confirmed = set(_twins(published, without_slips))
-    if not confirmed.issuperset(twins):
+    similar = _similar_names(labels, _comparison_key)
+    # Similar labels can only have been published with a label map, so the user has confirmed them.
+    confirmed = set(_similar_names(published, without_typing_artifacts))
+    if not confirmed.issuperset(similar):
         raise SoundshardError(
-            f"The labels {shown(twins)} would be separate classes. Spell them alike. {remedy}"
+            f"The labels {shown(similar)} would be separate classes. Spell them alike. {remedy}"
         )
-    if not are_folders and (missing := sorted(_WRITTEN_FOR_NO_VALUE.intersection(labels))):
+    if not are_folders and (missing := sorted(_MISSING_VALUE_WORDS.intersection(labels))):
         raise SoundshardError(
             f"{shown(missing)} would be a class, but programs write it for a missing value. "
             f"For no label, leave the cell empty. {remedy}"
         )
-    if blanks := [label for label in sorted(labels) if label.casefold() in _LIKE_NO_VALUE]:
+    if blanks := [
+        label for label in sorted(labels) if label.casefold() in _MISSING_VALUE_WORDS_ANY_CASE
+    ]:
         yield f"{shown(blanks)} is a class. For no label, leave the cell empty. {remedy}"
 
 
-def without_slips(name: str) -> str:
-    """Without the full stop of an editor's autocorrection, or an input method's wide letters."""
-    return re.sub(r"(?<=\w)\.$", "", name.translate(_NARROW))
+def without_typing_artifacts(name: str) -> str:
+    """Remove a final full stop, which autocorrection adds, and make full-width letters ASCII."""
+    return re.sub(r"(?<=\w)\.$", "", name.translate(_FULL_WIDTH_TO_ASCII))
 
 
-def _loosely(name: str) -> str:
-    plain = " ".join(unicodedata.normalize("NFKC", without_slips(name)).casefold().split())
+def _comparison_key(name: str) -> str:
+    plain = " ".join(
+        unicodedata.normalize("NFKC", without_typing_artifacts(name)).casefold().split()
+    )
     return re.sub(r"(?<=\d)\.0+$", "", plain)
 
 
-def _twins(names: Collection[str], key: Callable[[str], str]) -> list[str]:
+def _similar_names(names: Collection[str], key: Callable[[str], str]) -> list[str]:
+    """The names that have the same key as another name."""
     spellings = defaultdict(list)
     for name in sorted(names):
         spellings[key(name)].append(name)
     return [name for alike in spellings.values() if len(alike) > 1 for name in alike]
 
 
-def renumbered(own: Mapping[str, int], label_map: Mapping[str, int]) -> Iterator[str]:
+def renumbering_warning(own: Mapping[str, int], label_map: Mapping[str, int]) -> Iterator[str]:
+    """Warn about the first label whose id differs from the one that its source gave it."""
     for name, number in own.items():
         if label_map[name] != number:
             yield (

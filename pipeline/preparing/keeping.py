@@ -11,14 +11,14 @@ from soundshard.core.cpus import usable_cores
 from soundshard.dataset.record import to_records, to_table
 from soundshard.pipeline.preparing.earlier import EarlierDataset
 from soundshard.pipeline.preparing.reuse import Catalog
+from soundshard.pipeline.preparing.scan import InputScan
 from soundshard.pipeline.preparing.schedule import Schedule
 from soundshard.pipeline.preparing.sizing import Sizer
-from soundshard.pipeline.preparing.survey import Survey
 from soundshard.storage.ahead import map_ahead
 from soundshard.storage.intact import stamp_if_intact
 from soundshard.transforms.work.blocks import BlockFile
 from soundshard.transforms.work.duplicates import precedence
-from soundshard.transforms.work.job import Job, SplitPlan, Written
+from soundshard.transforms.work.job import Job, RecordFile, SplitPlan
 from soundshard.transforms.work.reuse import LIST_NAME, Wanted, for_row
 
 _MOST_SMALL_SHARDS = 8
@@ -26,20 +26,20 @@ _MOST_SMALL_SHARDS = 8
 
 def plan_split(
     split: str,
-    survey: Survey,
+    scan: InputScan,
     catalog: Catalog,
     schedule: Schedule,
     sizer: Sizer,
     base: EarlierDataset | None,
 ) -> SplitPlan:
-    request, recipe = survey.request, survey.recipes[split]
+    request, recipe = scan.request, scan.recipes[split]
     old = base.dataset.splits.get(split) if base else None
     plan = SplitPlan(
         recipe=recipe.model_dump(mode="json"),
-        vocabulary=survey.codebook.folders[split],
-        signature=_signature(split, survey),
+        vocabulary=scan.codebook.folders[split],
+        signature=_signature(split, scan),
         is_shuffled=request.shuffle and not recipe.shards.keep_order,
-        split_rule=request.split_rule() if split in survey.recipes.dealt_splits else "",
+        split_rule=request.split_rule() if split in scan.recipes.assigned_splits else "",
     )
     if base and old and old.compression == recipe.output.compression:
         shards = base.shards[split]
@@ -61,9 +61,11 @@ def plan_split(
         sound = _sound(plan.published, whole, trusts_disk=request.append)
         plan.stays_if_nothing_is_new = is_as_before and sound == whole
         # A row that is made again gives all its records anew, so none of them may stay.
-        if appends and (sound == whole or not (sizer.multiplies(split) or request.step)):
+        if appends and (
+            sound == whole or not (sizer.has_several_records_per_row(split) or request.step)
+        ):
             plan.kept = sound
-    if base and old and _may_lose_duplicates(split, survey, catalog, schedule, base, appends):
+    if base and old and _may_lose_duplicates(split, scan, catalog, schedule, base, appends):
         plan.kept = []  # only a record that goes through the shuffle can be taken out
     elif plan.stays_if_nothing_is_new and not schedule.to_decode[split]:
         plan.kept = whole
@@ -83,7 +85,7 @@ def plan_split(
 
 def _may_lose_duplicates(
     split: str,
-    survey: Survey,
+    scan: InputScan,
     catalog: Catalog,
     schedule: Schedule,
     base: EarlierDataset,
@@ -91,10 +93,10 @@ def _may_lose_duplicates(
 ) -> bool:
     """Whether a published record of this split may have to give way to another."""
     old = base.dataset.splits[split]
-    if survey.recipes[split].filter.duplicates == "keep":
+    if scan.recipes[split].filter.duplicates == "keep":
         return False
     if not appends:
-        return old.duplicate_inputs_hash != survey.duplicate_inputs_hash or bool(
+        return old.duplicate_inputs_hash != scan.duplicate_inputs_hash or bool(
             schedule.to_decode.total()
         )
     if split in base.splits_with_duplicates:
@@ -116,8 +118,11 @@ def save_reuse(job: Job, catalog: Catalog, splits: Mapping[str, SplitPlan], has_
     records = 0
     with BlockFile(job.path("reuse")) as file:
         for number, (old, part) in enumerate(catalog.tables):
-            takers = catalog.wanted.get(old.path, ())
-            is_read = len(takers) > (old.path in kept)  # another split may have the same rows
+            wanting_splits = catalog.wanted.get(old.path, ())
+            is_replaced_and_wanted = old.path not in kept and bool(wanting_splits)
+            # A shard that stays is read only if another split has some of the same rows.
+            is_wanted_by_another_split = len(wanting_splits) > 1
+            is_read = is_replaced_and_wanted or is_wanted_by_another_split
             is_updated = has_moved and old.path in may_stay
             wants = catalog.wants(number) if is_read or is_updated else []
             if is_updated:
@@ -135,7 +140,7 @@ def save_reuse(job: Job, catalog: Catalog, splits: Mapping[str, SplitPlan], has_
     return records
 
 
-def _sound(shards: Sequence[Written], numbers: list[int], trusts_disk: bool) -> list[int]:
+def _sound(shards: Sequence[RecordFile], numbers: list[int], trusts_disk: bool) -> list[int]:
     def is_sound(number: int) -> bool:
         shard = shards[number]
         shard.stamp = stamp_if_intact(shard.path, shard, trusts_disk)
@@ -176,18 +181,18 @@ def appended(
     return [n for n in whole if n < end], to_write(end)
 
 
-def _signature(split: str, survey: Survey) -> str:
-    """A hash of all that decides how a split's records are dealt into shards."""
-    request, recipe = survey.request, survey.recipes[split]
+def _signature(split: str, scan: InputScan) -> str:
+    """A hash of all that decides how a split's records are assigned into shards."""
+    request, recipe = scan.request, scan.recipes[split]
     counts = request.shard_counts()
     shuffles = request.shuffle and not recipe.shards.keep_order
     parts = (
-        None if shuffles else survey.splits[split].in_order.hexdigest(),
+        None if shuffles else scan.splits[split].in_order.hexdigest(),
         request.seed,
         request.append,
         counts.get(split) or ("*", counts.get("*")),
         request.records_per_shard,
         recipe.shards.model_dump(exclude_defaults=True),
-        survey.recipes.base.shards.count,
+        scan.recipes.base.shards.count,
     )
     return xxhash.xxh3_128_hexdigest(msgspec.msgpack.encode(parts))

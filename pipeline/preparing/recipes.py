@@ -10,7 +10,7 @@ from soundshard.pipeline.request import Request
 
 
 class Recipes(dict[str, Recipe]):
-    """The recipe as it applies to each split, worked out when the split is first met."""
+    """Maps each split's name to its recipe. An entry is made and checked on first use."""
 
     def __init__(self, request: Request) -> None:
         super().__init__()
@@ -18,7 +18,8 @@ class Recipes(dict[str, Recipe]):
         self.base = with_dataset_sources(request, recipe)
         self._has_step, self._appends = request.step is not None, request.append
         renames = self.base.rename_splits
-        self.dealt_splits = {renames.get(name, name) for name in request.split or ()}  # by --split
+        # The splits that --split assigns rows to.
+        self.assigned_splits = {renames.get(name, name) for name in request.split or ()}
         self.variants = [self._checked(for_split(self.base, p)) for p in ("", *self.base.splits)]
 
     def __missing__(self, split: str) -> Recipe:

@@ -16,11 +16,12 @@ from soundshard.dataset.records.schema import Schema
 from soundshard.pipeline.preparing.earlier import EarlierDataset
 from soundshard.transforms.work import blocks, notes, shards, shuffle
 from soundshard.transforms.work.blocks import Block, BlockFile, DamagedWorkError
-from soundshard.transforms.work.job import Written
+from soundshard.transforms.work.job import RecordFile
 from soundshard.transforms.work.lookup import Lookup
 from soundshard.transforms.work.notes import Note
 from soundshard.transforms.work.reuse import Want
 
+# Columns of the index, in the order of the fields of `Found` from `fingerprint` on.
 _KEYS = (
     *("fingerprint", "part", "stamp", "file_hash", "offset", "length", "seconds", "source"),
     *("peak", "clipped", "unended", "characters"),
@@ -28,7 +29,7 @@ _KEYS = (
 
 
 class Found(msgspec.Struct, array_like=True, gc=False):
-    """A record, or with `verdict` a clip that was filtered out."""
+    """An earlier result for a row: a record or, if `verdict` is set, a clip that was filtered."""
 
     origin: int  # a dataset or a run; the highest is the most binding
     split: str
@@ -51,10 +52,15 @@ class Found(msgspec.Struct, array_like=True, gc=False):
 
 
 class Catalog:
+    """The records that earlier datasets and unfinished runs hold, looked up by fingerprint.
+
+    It also collects which of those records this run wants to reuse.
+    """
+
     def __init__(self) -> None:
         self.origins = 0
         self.schemas: dict[int, Schema] = {}
-        self.tables: list[tuple[Written, Block]] = []  # each file, with each part of its index
+        self.tables: list[tuple[RecordFile, Block]] = []  # each file, with each part of its index
         self.wanted: dict[str, Counter[str]] = defaultdict(Counter)  # records, by file and split
         self._found, self._wants = Lookup(Found), Lookup(Want)
 
@@ -68,13 +74,13 @@ class Catalog:
         verdicts = _load_all([p for p in paths if p.startswith(f"{folder}/{notes.FOLDER}/")], Note)
         in_doubt = {one.row for note in verdicts for one in note.dropped}
 
-        def add(written: Written, part: Block, table: Table) -> None:
+        def add(written: RecordFile, part: Block, table: Table) -> None:
             table = table.filter([row not in in_doubt for row in table["row"].to_pylist()])
             self._add(written, part, table, table["parts"].to_pylist(), with_records=True)
 
         # Where work files are freed, a shard alone may hold a record.
         written = [path for path in paths if path.startswith(f"{folder}/{shards.FOLDER}/")]
-        for shard in _load_all(written, Written):
+        for shard in _load_all(written, RecordFile):
             with contextlib.suppress(DamagedWorkError):
                 for part in shard.index if storage.stat(shard.path) else ():
                     add(shard, part, part.table())
@@ -91,7 +97,7 @@ class Catalog:
             self._add(shard, shard.index[-1], table, repeat(None), with_records)
         for part, line in enumerate(published.listed(FILTERED), 1):
             if line.judged:
-                row = line.fingerprint, -part, line.judged.stamp, line.judged.file_hash
+                row = line.fingerprint, -part, line.judged.path_stamp_hash, line.judged.file_hash
                 found = Found(self.origins, line.split, -1, None, None, *row, verdict=line)
                 self._found.add(hash(line.fingerprint), found)
 
@@ -109,15 +115,16 @@ class Catalog:
 
     def _add(
         self,
-        file: Written,
+        file: RecordFile,
         part: Block,
         table: Table,
         parts: Iterable[int | None],
         with_records: bool,
     ) -> None:
         records = to_records(table) if with_records else repeat(None)
-        common = map(repeat, (self.origins, file.split, len(self.tables)))
-        for found in map(Found, *common, records, parts, *(table[k].to_pylist() for k in _KEYS)):
+        columns = (table[name].to_pylist() for name in _KEYS)
+        for record, part_count, *cells in zip(records, parts, *columns, strict=False):
+            found = Found(self.origins, file.split, len(self.tables), record, part_count, *cells)
             self._found.add(hash(found.fingerprint), found)
         self.tables.append((file, part))
 
@@ -134,14 +141,14 @@ def _whole_sets(found: list[Found], split: str) -> list[list[Found]]:
     return [parts for parts in unmixed if parts[0].parts in (None, len(parts))]
 
 
-def _work_files(note: Note) -> Iterator[tuple[Written, Table]]:
+def _work_files(note: Note) -> Iterator[tuple[RecordFile, Table]]:
     files = defaultdict(list)
     with contextlib.suppress(DamagedWorkError):
         for piece in note.pieces:
             for record in piece.block.load(list[Record]):
                 files[record.file, piece.split].append(record)
     for (path, split), records in files.items():
-        yield Written(split=split, path=path), to_table(records)
+        yield RecordFile(split=split, path=path), to_table(records)
 
 
 def _load_all(paths: list[str], kind: type[blocks.Value]) -> list[blocks.Value]:

@@ -1,4 +1,4 @@
-"""--sample: each split's rows in an order that their ids fix, and the start of that order."""
+"""--sample: rank each split's rows by a hash of their ids, and keep those that rank first."""
 
 import contextlib
 import hashlib
@@ -19,20 +19,22 @@ _NOT_SAMPLED = filtered("not_sampled", "--sample leaves it out.")
 
 
 def sampled(rows: Iterable[Row], size: str) -> Iterator[Row]:
-    """The same rows, with those outside the sample filtered out. They are read twice."""
+    """Yield all rows, and mark those outside the sample as filtered. `rows` is read twice."""
     share, seconds = sample_size(size)
     usable = (row for row in rows if row.drop is None)
     last = _by_length(usable, seconds) if seconds else _first_of_each_split(usable)
     for row in rows:
         # A fault in a row that is not wanted is no reason to stop.
-        is_open = row.drop is None or (row.drop.outcome == "rejected" and row.id and row.split)
-        if is_open and _rank(row) > max(share * _RANKS, last.get(row.split, _RANKS)):
+        can_leave_out = row.drop is None or (
+            row.drop.outcome == "rejected" and row.id and row.split
+        )
+        if can_leave_out and _rank(row) > max(share * _RANKS, last.get(row.split, _RANKS)):
             row.drop, row.fingerprint = _NOT_SAMPLED, ""
         yield row
 
 
 def _first_of_each_split(rows: Iterable[Row]) -> dict[str, int]:
-    """So that a small split does not vanish."""
+    """The lowest rank in each split. That row is always kept, so no split becomes empty."""
     first: dict[str, int] = {}
     for row in rows:
         first[row.split] = min(_rank(row), first.get(row.split, _RANKS))
@@ -40,7 +42,7 @@ def _first_of_each_split(rows: Iterable[Row]) -> dict[str, int]:
 
 
 def _by_length(rows: Iterable[Row], seconds: float) -> dict[str, int]:
-    """The rank at which each split reaches the length. Few headers beyond the sample's are read."""
+    """The rank at which each split has `seconds` of audio. It skips rows that rank too late."""
     last: dict[str, int] = {}
     chosen: dict[str, list[tuple[int, float]]] = defaultdict(list)  # heaps, the last row on top
     totals: dict[str, float] = defaultdict(float)
@@ -64,9 +66,12 @@ def _seconds(row: Row) -> float:
         with contextlib.suppress(DropError):
             audio = decode(row, Audio(sample_rate="native"), Limits())
             seconds = len(audio.samples) / audio.sample_rate
-    return round((seconds or 0) * 1024) / 1024  # so that sums are exact, and alike in any order
+    return round((seconds or 0) * 1024) / 1024  # so that sums are exact in any order
 
 
 def _rank(row: Row) -> int:
-    """Never to be changed. It differs from the hash of --split, or a sample would follow that."""
+    """A hash of the id. Never change it, or every user's sample would change.
+
+    It differs from the hash of --split, so that the sample is independent of the splits.
+    """
     return int.from_bytes(hashlib.sha256(b"sample/" + row.id.encode()).digest()[:8])

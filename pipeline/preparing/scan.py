@@ -12,7 +12,7 @@ from soundshard.core.drops import DropError
 from soundshard.core.errors import UsageError, closest, quoted
 from soundshard.core.row import Row
 from soundshard.core.words import count
-from soundshard.dataset.encoding.filters import judge_row
+from soundshard.dataset.encoding.filters import row_filter
 from soundshard.dataset.exclusions import Exclusions
 from soundshard.dataset.listings import DropList, listing_of
 from soundshard.dataset.published import Published
@@ -22,7 +22,7 @@ from soundshard.pipeline.preparing.codebook import Codebook, make_codebook, supp
 from soundshard.pipeline.preparing.earlier import Earlier
 from soundshard.pipeline.preparing.excluding import Excluder
 from soundshard.pipeline.preparing.fingerprint import Fingerprinter
-from soundshard.pipeline.preparing.gather import Gathered
+from soundshard.pipeline.preparing.gather import GatheredRows, gather_rows
 from soundshard.pipeline.preparing.overlaps import check_overlaps
 from soundshard.pipeline.preparing.recipes import Recipes
 from soundshard.pipeline.preparing.row_file import RowFile
@@ -36,13 +36,13 @@ _DUPLICATE_SEARCH_VERSION = 2
 
 
 @dataclass(frozen=True)
-class Survey:
+class InputScan:
     """Every row of a request, each with its fingerprint or the reason why it gives no record."""
 
     request: Request
     recipes: Recipes
     console: Console
-    gathered: Gathered  # what the sources said
+    gathered: GatheredRows  # what the sources said
     codebook: Codebook
     exclusions: Exclusions
     never_reused: str | None  # the reason, if no earlier result may be reused
@@ -61,13 +61,13 @@ class Survey:
         return self.gathered.warnings
 
 
-def take_survey(
+def scan_inputs(
     request: Request, recipes: Recipes, earlier: Earlier, run: str, console: Console
-) -> Survey:
+) -> InputScan:
     _check_files_exist(request)
     supplied = supplied_label_map(request, recipes)
     excluder = Excluder(request, earlier.all)
-    gathered = Gathered(request, recipes, supplied or {}, excluder, console)
+    gathered = gather_rows(request, recipes, supplied or {}, excluder, console)
     if excluder.needs_search:
         gathered.rows = RowFile(excluder.search(gathered.rows))
     for warning in excluder.warnings():
@@ -88,12 +88,12 @@ def take_survey(
     if request.sample is not None:
         rows = sampled(RowFile(rows), request.sample)
     tally = _Tally()
-    surveyed = RowFile(map(tally.add, rows))
+    scanned = RowFile(map(tally.add, rows))
     del gathered.rows  # to free its disk space
 
     splits = dict(sorted(tally.candidates.items()))
     split_recipes = {split: recipes[split] for split in splits}
-    return Survey(
+    return InputScan(
         request=request,
         recipes=recipes,
         console=console,
@@ -101,11 +101,11 @@ def take_survey(
         codebook=codebook,
         exclusions=excluder.exclusions,
         never_reused=never_reused,
-        rows=surveyed,
+        rows=scanned,
         splits=splits,
         rejects=tally.rejects,
         filtered=tally.filtered,
-        duplicate_inputs_hash=_duplicate_inputs_hash(request, split_recipes, surveyed, earlier),
+        duplicate_inputs_hash=_duplicate_inputs_hash(request, split_recipes, scanned, earlier),
     )
 
 
@@ -141,14 +141,14 @@ def _check_files_exist(request: Request) -> None:
 def _protect_held_out_audio(
     request: Request,
     recipes: Recipes,
-    gathered: Gathered,
+    gathered: GatheredRows,
     earlier: Sequence[Published],
     console: Console,
 ) -> None:
     """Undo what a new path would change about a row's split, and refuse splits that overlap."""
     sources = {source.location for source in request.named_sources() if not source.split}
     if earlier and request.split_by in (None, "id", "path", "recording"):
-        rule, names = request.split_rule(), recipes.dealt_splits
+        rule, names = request.split_rule(), recipes.assigned_splits
         by_whole_file = request.split_by in ("path", "recording")
         stable = StableSplits(earlier, gathered.rows, rule, names, by_whole_file)
         gathered.rows = RowFile(stable.apply(gathered.rows, sources))
@@ -161,7 +161,7 @@ def _protect_held_out_audio(
     check_overlaps(gathered.rows, sources, request.split_by)
 
 
-def _check_named_splits(request: Request, gathered: Gathered) -> None:
+def _check_named_splits(request: Request, gathered: GatheredRows) -> None:
     known = [*gathered.splits, *(request.split or ())]
     for split in request.shard_counts():
         if split != "*" and split not in known and not request.limit:
@@ -172,7 +172,7 @@ def _check_named_splits(request: Request, gathered: Gathered) -> None:
 
 
 def _with_fingerprints(
-    gathered: Gathered, recipes: Recipes, codebook: Codebook, step_version: str | None, run: str
+    gathered: GatheredRows, recipes: Recipes, codebook: Codebook, step_version: str | None, run: str
 ) -> Iterator[Row]:
     """Gives each row its fingerprint, unless its cells are enough to filter or reject it."""
     fingerprinters = {
@@ -180,7 +180,7 @@ def _with_fingerprints(
         for split in gathered.splits
     }
     has_step = step_version is not None  # which may change the cells that a filter looks at
-    judges = {split: judge_row(recipes[split]) for split in gathered.splits}
+    judges = {split: row_filter(recipes[split]) for split in gathered.splits}
     for row in gathered.rows:
         if row.drop is None and not has_step:
             row.drop = judges[row.split](row)
@@ -199,7 +199,7 @@ def _duplicate_inputs_hash(
     if all(recipe.filter.duplicates == "keep" for recipe in recipes.values()):
         return None
     rows_hash = sum(
-        xxhash.xxh3_64_intdigest(f"{row.split} {row.fingerprint} {row.place}".encode())
+        xxhash.xxh3_64_intdigest(f"{row.split} {row.fingerprint} {row.path_stamp_hash}".encode())
         for row in rows
         if row.drop is None
     )

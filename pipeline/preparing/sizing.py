@@ -7,7 +7,7 @@ from soundshard import storage
 from soundshard.configs.recipe import Recipe
 from soundshard.core.row import Row
 from soundshard.pipeline.preparing.candidates import Stratum, weight
-from soundshard.pipeline.preparing.survey import Survey
+from soundshard.pipeline.preparing.scan import InputScan
 from soundshard.pipeline.preparing.trial import OutputSize, SplitSettings, Trial
 from soundshard.pipeline.publishing.remarks import fewer_shards
 
@@ -19,63 +19,71 @@ _SECONDS_OF_SPEECH = 60  # finding pauses costs many times as much as decoding
 _SAMPLE_BYTES = 128 * 2**20
 
 
-def open_trial(survey: Survey) -> Trial:
-    request, codebook = survey.request, survey.codebook
+def open_trial(scan: InputScan) -> Trial:
+    """A `Trial` that can process single rows with this build's settings."""
+    request, codebook = scan.request, scan.codebook
     return Trial(
         {
             split: SplitSettings(
-                survey.recipes[split],
+                scan.recipes[split],
                 codebook.label_map,
                 codebook.vocabulary(split),
                 storage.current(),
                 encode=request.step is None,
             )
-            for split in survey.splits
+            for split in scan.splits
         }
     )
 
 
 class Sizer:
-    """`known` gives what a row yielded before. Decoding would give the same, so it is spared."""
+    """Estimates each split's size from a sample of its rows, and chooses its number of shards.
+
+    `known` returns what a row gave in an earlier build, or None. Such a row is not decoded again.
+    """
 
     def __init__(
-        self, survey: Survey, trial: Trial, known: Callable[[Row], OutputSize | None]
+        self, scan: InputScan, trial: Trial, known: Callable[[Row], OutputSize | None]
     ) -> None:
-        self._survey, self._trial, self._known = survey, trial, known
+        self._scan, self._trial, self._known = scan, trial, known
         self._estimates: dict[str, OutputSize] = {}
 
     def estimate(self, split: str) -> OutputSize:
         if split not in self._estimates:
             total = OutputSize()
-            for stratum in self._survey.splits[split].strata.values():
-                total = total.plus(self._extrapolate(stratum, self._survey.recipes[split]))
+            for stratum in self._scan.splits[split].strata.values():
+                total = total.plus(self._extrapolate(stratum, self._scan.recipes[split]))
             self._estimates[split] = total
         return self._estimates[split]
 
-    def multiplies(self, split: str) -> bool:
-        recipe = self._survey.recipes[split]
+    def has_several_records_per_row(self, split: str) -> bool:
+        """Whether one row of this split can give several records."""
+        recipe = self._scan.recipes[split]
         return recipe.fit.cuts or recipe.augment.applies or recipe.output.layout == "segments"
 
     def records_per_row(self, split: str) -> float:
-        records = self.estimate(split).records if self.multiplies(split) else 0
-        return max(1, records / self._survey.splits[split].rows)
+        records = self.estimate(split).records if self.has_several_records_per_row(split) else 0
+        return max(1, records / self._scan.splits[split].rows)
 
     def sharding(self, split: str) -> tuple[int, int | None]:
-        """A clean build's count of shards, and the records for each if that was asked for."""
-        survey = self._survey
-        request, recipe, rows = survey.request, survey.recipes[split], survey.splits[split].rows
-        asked, multiplies = request.shard_counts(), self.multiplies(split)
+        """The number of shards in a clean build, and the records per shard if the user set that."""
+        scan = self._scan
+        request, recipe, rows = scan.request, scan.recipes[split], scan.splits[split].rows
+        asked, has_several_records_per_row = (
+            request.shard_counts(),
+            self.has_several_records_per_row(split),
+        )
 
         if split in asked:
             shards = asked[split]
-        elif recipe.shards.count and recipe.shards.count != survey.recipes.base.shards.count:
-            shards = recipe.shards.count  # set for this very split, as its reader needs
+        elif recipe.shards.count and recipe.shards.count != scan.recipes.base.shards.count:
+            shards = recipe.shards.count  # the recipe sets it for this split in particular
             if asked.get("*", shards) != shards or request.records_per_shard:
-                survey.console.say(
+                scan.console.say(
                     f"The recipe fixes {split} at {shards}; --num-shards {split}=N overrules it."
                 )
         elif request.records_per_shard:
-            records = round(self.estimate(split).records) if multiplies else rows
+            records = round(self.estimate(split).records) if has_several_records_per_row else rows
             shards = max(1, math.ceil(records / request.records_per_shard))
             return shards, request.records_per_shard
         elif "*" in asked or recipe.shards.count:
@@ -86,16 +94,16 @@ class Sizer:
             shards = 1
         else:
             shards = max(1, round(self.estimate(split).bytes / SHARD_BYTES))
-            return shards if multiplies else min(shards, rows), None
+            return shards if has_several_records_per_row else min(shards, rows), None
 
-        if shards > rows and not multiplies and request.step is None:
-            survey.console.say(fewer_shards(split, rows, shards))
+        if shards > rows and not has_several_records_per_row and request.step is None:
+            scan.console.say(fewer_shards(split, rows, shards))
             return rows, None
         return shards, None
 
     def _is_tiny(self, split: str) -> bool:
-        """Sure enough to fit one shard that a sample would only cost time."""
-        candidates = self._survey.splits[split]
+        """Whether the split so clearly fits in one shard that no sample is needed."""
+        candidates = self._scan.splits[split]
         return candidates.rows <= 64 and candidates.source_bytes <= 2 * 2**20
 
     def _extrapolate(self, stratum: Stratum, recipe: Recipe) -> OutputSize:
@@ -103,7 +111,7 @@ class Sizer:
         is_uniform = recipe.fit.short != "keep" and recipe.fit.long in ("crop", "drop")
         total, rows, weights, read = OutputSize(), 0, 0.0, 0
         for row in stratum.sample:
-            total = total.plus(self._yield_of(row, recipe))
+            total = total.plus(self._output_size_of(row, recipe))
             rows, weights = rows + 1, weights + weight(row)
             read += min(row.size, _LARGE_FILE_BYTES) if row.duration is None else 0
             if read > _SAMPLE_BYTES:
@@ -114,15 +122,15 @@ class Sizer:
         by_weight = OutputSize().plus(total, stratum.weight / weights)
         return by_weight if recipe.fit.cuts else by_weight._replace(records=by_rows.records)
 
-    def _yield_of(self, row: Row, recipe: Recipe) -> OutputSize:
+    def _output_size_of(self, row: Row, recipe: Recipe) -> OutputSize:
         is_long = row.size > _LARGE_FILE_BYTES and not row.container
         if recipe.fit.long == "speech" and not row.container:
             result = self._trial.run(row, max(_SECONDS_OF_SPEECH, 2 * (recipe.fit.seconds or 0)))
         elif is_long and recipe.fit.long == "segment" and not recipe.filter.min_seconds:
             result = self._trial.run(row, _SECONDS_OF_A_LARGE_FILE)
         else:
-            # A user's step is in what is known, but cannot be in a trial.
-            known = self._known(row) if self._survey.request.step is None else None
+            # An earlier result includes the effect of a user's step, and a trial does not.
+            known = self._known(row) if self._scan.request.step is None else None
             result = known or self._trial.run(row)
         return result if isinstance(result, OutputSize) else OutputSize()
 

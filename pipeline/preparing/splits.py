@@ -27,7 +27,10 @@ def check_split_name(name: str) -> None:
 
 
 class Splitter:
-    """A split named on the command line wins, then --split, then the row's own."""
+    """Assigns each row to a split.
+
+    A split that is named as SPLIT=SOURCE wins. Next comes --split, and then the row's own split.
+    """
 
     def __init__(
         self, shares: Mapping[str, float] | None, by: str | None, renames: Mapping[str, str]
@@ -40,7 +43,7 @@ class Splitter:
         self._renames = renames
         self._known: dict[str, str] = {}
         self.overruled = False  # some row had a split of its own, and --split replaced it
-        self.keys: set[str] = set()  # the first few values that rows were dealt by
+        self.keys: set[str] = set()  # the first few values of --split-by
         for name in (*self._names, *renames.values()):
             check_split_name(name)
 
@@ -83,5 +86,5 @@ def _path_in_source(row: Row) -> str:
 
 
 def _stable_hash(key: str) -> int:
-    """Never to be changed: a row must stay in its split for good."""
+    """Never change this hash, because a row must stay in its split in every later build."""
     return int.from_bytes(hashlib.sha256(key.encode()).digest()[:8])

@@ -42,7 +42,9 @@ class StableSplits:
             Counter()
         )  # rows that stay in a split that their hash does not give
 
-        stamps = np.unique(np.fromiter((row.place for row in rows if not row.drop), np.int64))
+        stamps = np.unique(
+            np.fromiter((row.path_stamp_hash for row in rows if not row.drop), np.int64)
+        )
         for published in earlier:
             for audio in assigned_audio(published):
                 if audio.rule in (rule, None) and audio.split in splits:
@@ -86,12 +88,12 @@ class StableSplits:
     def _pieces_of(self, row: Row) -> _Pieces:
         """The rows of one recording usually come together, and share one lookup."""
         last = self._last_file
-        if last is None or last[0] != row.place:
-            last = self._last_file = row.place, self._look_up(row)
+        if last is None or last[0] != row.path_stamp_hash:
+            last = self._last_file = row.path_stamp_hash, self._look_up(row)
         return last[1]
 
     def _look_up(self, row: Row) -> _Pieces:
-        path, key = row.path, row.place
+        path, key = row.path, row.path_stamp_hash
         pieces = [audio for audio in self._by_path[hash(path)] if audio.path == path]
         if not any(audio.stamp == key for audio in pieces):
             file_hash = file_hash_of(row) if self._needs_hashes else None

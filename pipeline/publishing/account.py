@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from soundshard.core.drops import DUPLICATE, filtered
 from soundshard.core.errors import SoundshardError, one_line
 from soundshard.core.row import Row
-from soundshard.dataset.listings import DropList, Judged, filter_digest, listing_of
+from soundshard.dataset.listings import DropList, FilterInputs, filter_digest, listing_of
 from soundshard.dataset.model import Counts
 from soundshard.dataset.records.schema import Schema
 from soundshard.transforms.work.job import Job
@@ -21,7 +21,7 @@ from soundshard.transforms.work.notes import Dropped, Note
 _DROPPED_BY_STEP = filtered("dropped_by_step", "Your own step gave no clip for this row.")
 
 
-class Account:
+class RowAccounting:
     """`is_written` says, by row number, which rows have a record in a new shard."""
 
     def __init__(self, job: Job, notes: Iterable[Note], is_written: NDArray[np.bool_]) -> None:
@@ -49,14 +49,18 @@ class Account:
                 by_id = {one.id: one for one in drops[number]}  # a retry notes it again
                 found = [by_id[clip_id] for clip_id in sorted(by_id)]
             elif was_decoded[number] and not is_written[number]:
-                found = [Dropped(number, row.id, _DROPPED_BY_STEP, row.place, row.file_hash)]
+                found = [
+                    Dropped(number, row.id, _DROPPED_BY_STEP, row.path_stamp_hash, row.file_hash)
+                ]
             self._add(row, found, bool(is_written[number]))
 
     def _add(self, row: Row, found: list[Dropped], is_written: bool) -> None:
         counts = self.counts[row.split]
         counts.rows += 1
         known = row.filtered_clips or ([(row.id, row.drop)] if row.drop else ())
-        found += (Dropped(row.number, *clip, row.place, row.file_hash) for clip in sorted(known))
+        found += (
+            Dropped(row.number, *clip, row.path_stamp_hash, row.file_hash) for clip in sorted(known)
+        )
         if rejects := [one for one in found if one.drop.outcome == "rejected"]:
             counts.rejected += 1
             self.rejects.add(listing_of(row, rejects[0].drop))
@@ -86,7 +90,7 @@ class Account:
                 self._job.plan.duplicate_inputs_hash,
             )
             grounds = filter_digest(recipe, row, one.drop.reason, duplicate_inputs_hash)
-            judged = Judged(one.stamp, one.file_hash, grounds)
+            judged = FilterInputs(one.path_stamp_hash, one.file_hash, grounds)
         self.filtered.add(listing_of(row, one.drop, clip_id, judged))
 
 

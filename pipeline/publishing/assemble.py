@@ -25,16 +25,19 @@ from soundshard.dataset.published import Published
 from soundshard.dataset.record import Table
 from soundshard.dataset.records import schema
 from soundshard.dataset.records.moments import Moments
-from soundshard.pipeline.publishing.account import Account, total
+from soundshard.pipeline.publishing.account import RowAccounting, total
 from soundshard.pipeline.publishing.remarks import remarks
-from soundshard.transforms.work.job import Job, Written
+from soundshard.transforms.work.job import Job, RecordFile
 
 Contents = dict[str, IO[bytes]]  # of the files that are not shards, by path
 
 
 @contextlib.contextmanager
 def assemble(
-    job: Job, shards: Mapping[str, Sequence[Written]], account: Account, latest: Published | None
+    job: Job,
+    shards: Mapping[str, Sequence[RecordFile]],
+    account: RowAccounting,
+    latest: Published | None,
 ) -> Iterator[tuple[Dataset, Contents]]:
     """`shards` has every split's, in their final order. The dataset's `files` are left empty.
 
@@ -98,9 +101,9 @@ def assemble(
 
 def _join_shards(
     job: Job,
-    shards: Mapping[str, Sequence[Written]],
+    shards: Mapping[str, Sequence[RecordFile]],
     old: Mapping[str, Split],
-    account: Account,
+    account: RowAccounting,
     writer: IndexWriter,
 ) -> tuple[dict[str, Split], Contents]:
     """Writes the index, and gives the splits and the files of offsets. `old` splits stay as is."""
@@ -134,7 +137,7 @@ def _join_shards(
 
 def _describe(
     job: Job,
-    shards: Sequence[Written],
+    shards: Sequence[RecordFile],
     names: Mapping[str, list[str]],
     tally: "_Tally",
     merged: schema.Schema,
@@ -177,7 +180,7 @@ def _names(job: Job, split: str, count: int, old: Split | None) -> list[str]:
     return naming.shard_names(shards, split, count)
 
 
-def _described(name: str, one: Written) -> Shard:
+def _described(name: str, one: RecordFile) -> Shard:
     return Shard(
         path=name, bytes=one.bytes, sha256=one.sha256, records=one.records, contents=one.contents
     )
@@ -232,7 +235,7 @@ class _Tally:
         return set(hashes[1:][hashes[1:] == hashes[:-1]][:1].tolist())
 
 
-def _repeated(job: Job, shards: Sequence[Written], hashes: set[int]) -> SoundshardError:
+def _repeated(job: Job, shards: Sequence[RecordFile], hashes: set[int]) -> SoundshardError:
     split, tables = shards[0].split, job.tables(shards)
     ids = [one for _, table in tables for one in table["id"].to_pylist() if hash(one) in hashes]
     return SoundshardError(

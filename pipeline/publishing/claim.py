@@ -55,7 +55,7 @@ class BusyError(SoundshardError):
         self.orphan = holder if orphan else None
 
 
-class Holding:
+class HeldClaim:
     """This process's hold on an output."""
 
     def __init__(self, out: str, claim: Claim, stamp: str | None) -> None:
@@ -99,7 +99,7 @@ class Holding:
 
 
 @contextlib.contextmanager
-def hold(job: Job, command: str) -> Iterator[Holding]:
+def hold(job: Job, command: str) -> Iterator[HeldClaim]:
     with _flock(job.out) as is_locked:
         entry, earlier = storage.stat(_path(job.out)), _read(job.out)
         if earlier and not (is_locked and _is_from_here(earlier)) and _submitter_lives(earlier):
@@ -110,19 +110,19 @@ def hold(job: Job, command: str) -> Iterator[Holding]:
         started = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
         host = socket.gethostname()
         claim = Claim(job.run, command, host, os.getpid(), started, None, kernel=_kernel())
-        holding = Holding(job.out, claim, entry.stamp if entry else None)
-        if not holding.write(time.time()):
+        held_claim = HeldClaim(job.out, claim, entry.stamp if entry else None)
+        if not held_claim.write(time.time()):
             raise BusyError(job.out, _read(job.out))
         stop = threading.Event()
         thread = ForkSafeThread if storage.is_local(job.out) else threading.Thread
-        heart = thread(target=holding.beat_until, args=(stop,), daemon=True)
+        heart = thread(target=held_claim.beat_until, args=(stop,), daemon=True)
         heart.start()
         try:
-            yield holding
+            yield held_claim
         finally:
             stop.set()
             heart.join()  # or a late beat could bring the claim back
-            holding.release()
+            held_claim.release()
 
 
 def is_held(job: Job) -> bool:

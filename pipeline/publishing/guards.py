@@ -7,11 +7,11 @@ from soundshard.dataset.changes import Changes
 from soundshard.dataset.index import IndexFile
 from soundshard.dataset.model import Dataset
 from soundshard.pipeline.publishing import refusals
-from soundshard.pipeline.publishing.account import Account, total
+from soundshard.pipeline.publishing.account import RowAccounting, total
 from soundshard.transforms.work.job import Job
 
 
-def check_rows(job: Job, account: Account) -> str | None:
+def check_rows(job: Job, account: RowAccounting) -> str | None:
     plan, counts = job.plan, total(account.counts.values())
     if not counts.kept:
         return refusals.nothing_kept(job.out, account.rejects, account.filtered.reasons)
@@ -27,10 +27,10 @@ def check_rows(job: Job, account: Account) -> str | None:
 
 def check_splits(dataset: Dataset, index: IndexFile) -> str | None:
     """Identical audio in a source's own splits gets a warning. --split must not cause any."""
-    dealt = {name for name, split in dataset.splits.items() if split.split_rule}
-    if dealt:
+    assigned = {name for name, split in dataset.splits.items() if split.split_rule}
+    if assigned:
         for splits, sentence in leaks.shared_audio(dataset.splits, index.tables):
-            if dealt.issuperset(splits):
+            if assigned.issuperset(splits):
                 return refusals.split_leak(sentence)
     return None
 

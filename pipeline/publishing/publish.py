@@ -22,15 +22,15 @@ from soundshard.dataset.model import INDEX, Dataset, File, open_dataset
 from soundshard.dataset.published import Published, published_in
 from soundshard.dataset.succession import Succession, is_new_version
 from soundshard.pipeline.publishing import claim, guards, refusals
-from soundshard.pipeline.publishing.account import Account
+from soundshard.pipeline.publishing.account import RowAccounting
 from soundshard.pipeline.publishing.assemble import Contents, assemble
 from soundshard.pipeline.publishing.cleanup import clean_up
 from soundshard.storage.hashing import HashingReader
 from soundshard.storage.intact import stamp_if_intact
 from soundshard.transforms.work import blocks, notes, shards
 from soundshard.transforms.work.blocks import unique_name
-from soundshard.transforms.work.job import Job, Written
-from soundshard.transforms.work.shuffle import Shards
+from soundshard.transforms.work.job import Job, RecordFile
+from soundshard.transforms.work.shuffle import ExpectedShards
 
 # Setting a tag changes dataset.json too, and then the commit must be prepared again.
 _MOST_COMMITS = 5
@@ -89,7 +89,7 @@ def _next_dataset(job: Job, current: Published | None, ours: set[str]) -> Datase
     is_written = np.zeros(job.plan.rows, bool)
     for shard in itertools.chain(*new.values()):
         is_written[np.frombuffer(shard.rows, "<u4")] = True
-    account = Account(job, notes.all_notes(job) if job.plan.shards else (), is_written)
+    account = RowAccounting(job, notes.all_notes(job) if job.plan.shards else (), is_written)
     if refusal := guards.check_rows(job, account):
         refusals.refuse(job.out, refusal, account.rejects)
 
@@ -148,11 +148,15 @@ def _add_history(
     Succession(current, dataset, entry if is_new else None).prepare(retention, excluded)
 
 
-def _new_shards(job: Job) -> dict[str, list[Written]]:
+def _new_shards(job: Job) -> dict[str, list[RecordFile]]:
     new = defaultdict(list)
-    asked = blocks.load(job.path("shards"), Shards) if job.plan.shards else Shards(0, {}, {})
+    asked = (
+        blocks.load(job.path("shards"), ExpectedShards)
+        if job.plan.shards
+        else ExpectedShards(0, {}, {})
+    )
     paths = [job.path(shards.FOLDER, str(number)) for number in range(asked.tasks)]
-    for shard in storage.map_near(job.work, lambda path: blocks.load(path, Written), paths):
+    for shard in storage.map_near(job.work, lambda path: blocks.load(path, RecordFile), paths):
         new[shard.split].append(shard)
     for split, records in asked.records.items():
         if extra := sum(shard.records for shard in new[split]) - records:
@@ -161,7 +165,7 @@ def _new_shards(job: Job) -> dict[str, list[Written]]:
     return new
 
 
-def _all_shards(job: Job, new: Mapping[str, list[Written]]) -> dict[str, list[Written]]:
+def _all_shards(job: Job, new: Mapping[str, list[RecordFile]]) -> dict[str, list[RecordFile]]:
     """A shard that stays keeps its number. Readers count shards, so no number is left out."""
     final = dict(job.plan.kept_splits)
     for split, plan in job.plan.splits.items():
@@ -177,8 +181,8 @@ def _all_shards(job: Job, new: Mapping[str, list[Written]]) -> dict[str, list[Wr
     return {split: final[split] for split in sorted(final) if final[split]}
 
 
-def _stage_shards(job: Job, dataset: Dataset, final: Mapping[str, Sequence[Written]]) -> None:
-    def stage(pair: tuple[File, Written]) -> None:
+def _stage_shards(job: Job, dataset: Dataset, final: Mapping[str, Sequence[RecordFile]]) -> None:
+    def stage(pair: tuple[File, RecordFile]) -> None:
         file, shard = pair
         if shard.path == storage.join(job.out, file.path):
             file.stamp = shard.stamp

@@ -68,7 +68,7 @@ def names_subwords(settings: Text) -> bool:
     return characters.FILE not in vocabulary.read(settings.vocabulary, subwords_only=False)
 
 
-def extends(files: Mapping[str, bytes], earlier: Mapping[str, bytes]) -> bool:
+def keeps_ids_of(files: Mapping[str, bytes], earlier: Mapping[str, bytes]) -> bool:
     """Whether every id of an earlier vocabulary means the same in this one."""
     if characters.FILE in files and characters.FILE in earlier:
         return characters.load(earlier).items() <= characters.load(files).items()

@@ -18,7 +18,7 @@ from soundshard.dataset.encoding.encoder import Encoded
 from soundshard.dataset.encoding.recipes import check_recipe
 from soundshard.dataset.encoding.record_maker import RecordMaker
 from soundshard.dataset.encoding.targets import stores_tokens
-from soundshard.dataset.encoding.versions import differences, shaping, versions
+from soundshard.dataset.encoding.versions import differences, versions, versions_for_recipe
 from soundshard.dataset.records.layouts import LAYOUTS
 from soundshard.processing.text import vocabulary_files
 from soundshard.sources import SourceOptions
@@ -148,7 +148,7 @@ class RecipeSetting:
 
 def _check_versions(submitters: dict[str, str], recipe: Recipe) -> None:
     """Fingerprints hold the submitter's library versions, so workers must have the same."""
-    theirs, ours = shaping(submitters, recipe), shaping(versions(), recipe)
+    theirs, ours = versions_for_recipe(submitters, recipe), versions_for_recipe(versions(), recipe)
     # A library that a worker lacks changes no record, because a file that needs it fails the run.
     if different := differences(theirs, {name: ours.get(name, theirs[name]) for name in theirs}):
         raise SoundshardError(

@@ -50,7 +50,7 @@ class StageFn(beam.DoFn):
 
     def finish_bundle(self) -> None:
         if self.notes:
-            self.setting.files.call(self.notes.leave)
+            self.setting.files.call(self.notes.flush)
 
     def outputs(self, element: object) -> Iterator[Any]:
         """A generator of what the stage gives for one element."""

@@ -24,7 +24,7 @@ class _Candidate(NamedTuple):
     id: str
     fingerprint: str
     row: int | None = None  # None in a shard that this run does not rewrite
-    stamp: int | None = None
+    path_stamp_hash: int | None = None
     file_hash: int | None = None
 
     @property
@@ -48,7 +48,9 @@ def precedence(split: str) -> int:
 def find_duplicates(job: Job, records: Iterable[tuple[str, Record]]) -> list[Dropped]:
     """The rows to take out of `records`, which are all the records that go into new shards."""
     new = (
-        _Candidate(r.audio_digest, split, r.id, r.fingerprint, r.row, r.stamp, r.file_hash)
+        _Candidate(
+            r.audio_digest, split, r.id, r.fingerprint, r.row, r.path_stamp_hash, r.file_hash
+        )
         for split, r in records
     )
     dropped: dict[int, Dropped] = {}
@@ -58,7 +60,7 @@ def find_duplicates(job: Job, records: Iterable[tuple[str, Record]]) -> list[Dro
         elif copy.row is not None and job.recipe(copy.split).filter.duplicates == "drop":
             message = f"It has the same samples as {quoted(kept.id)}, of {kept.split}."
             drop = filtered(DUPLICATE, message)
-            found = Dropped(copy.row, copy.id, drop, copy.stamp, copy.file_hash)
+            found = Dropped(copy.row, copy.id, drop, copy.path_stamp_hash, copy.file_hash)
             dropped.setdefault(copy.row, found)
     return list(dropped.values())
 

@@ -21,7 +21,7 @@ from soundshard.transforms.work import blocks
 from soundshard.transforms.work.blocks import Block
 
 
-class Written(msgspec.Struct, kw_only=True):
+class RecordFile(msgspec.Struct, kw_only=True):
     """A file of records, with its part of the index.
 
     It is a new shard, a published shard, or a work file of an earlier run whose records are reused.
@@ -52,7 +52,7 @@ class SplitPlan(msgspec.Struct, kw_only=True):
     records_per_shard: int | None = None
     records_per_row: float = 1  # these two are estimates
     records: int = 0
-    published: list[Written] = []  # the shards that it has now
+    published: list[RecordFile] = []  # the shards that it has now
     kept: list[int] = []  # which of those stay as they are
     stays_if_nothing_is_new: bool = False  # all shards stay, if no decoded row gives a record
 
@@ -83,7 +83,7 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
     earlier_rows: dict[str, int]  # by split: the kept rows that the guard against shrinking expects
     exclusions: Exclusions | None  # None for a dataset that has never had any
     kept_splits_run: str  # the run that published `kept_splits`
-    kept_splits: dict[str, list[Written]]  # published earlier from other sources, and left alone
+    kept_splits: dict[str, list[RecordFile]]  # published earlier from other sources, and left alone
     duplicate_inputs_hash: int | None  # of all that decides which rows are duplicates
     has_user_step: bool
     frees_work: bool  # no step is done twice, so a work file can go once it has been read
@@ -143,7 +143,7 @@ class Job:
     def recipe(self, split: str) -> Recipe:
         return self.files.call(_read_recipe, self, split)
 
-    def tables(self, shards: Iterable[Written]) -> Iterator[tuple[Written, Table]]:
+    def tables(self, shards: Iterable[RecordFile]) -> Iterator[tuple[RecordFile, Table]]:
         """The shards' parts of the index, in order."""
         parts = [(shard, part) for shard in shards for part in shard.index]
         return storage.map_near(self.work, lambda part: (part[0], part[1].table()), parts)

@@ -21,7 +21,7 @@ FOLDER, SPILLED = "notes", "spilled"
 _MOST_IN_A_NOTE = 2**14
 
 
-class Piece(NamedTuple):
+class BucketPart(NamedTuple):
     """Some of a bucket's references: a block that holds a list of `Record`."""
 
     split: str
@@ -36,18 +36,18 @@ class Dropped(msgspec.Struct, array_like=True, gc=False):
     row: int
     id: str
     drop: Drop
-    stamp: int | None = None  # these two as in a `Record`
+    path_stamp_hash: int | None = None  # these two as in a `Record`
     file_hash: int | None = None
 
 
 class Note(msgspec.Struct, omit_defaults=True):
-    pieces: list[Piece] = []
+    pieces: list[BucketPart] = []
     schemas: dict[int, Schema] = {}
     dropped: list[Dropped] = []
     decoded: list[int] = []  # rows that were handed to a user's step
     remade: list[int] = []  # rows that were to be reused, but have a damaged record
 
-    def leave(self, job: Job, name: str | None = None) -> None:
+    def save(self, job: Job, name: str | None = None) -> None:
         blocks.save(job.path(FOLDER, name or blocks.unique_name()), self)
 
 
@@ -60,15 +60,17 @@ class NoteTaker:
     def decoded(self, row: Row) -> None:
         """Only this tells a row that a user's step dropped from one that the runner lost."""
         self._note.decoded.append(row.number)
-        self.leave(_MOST_IN_A_NOTE)
+        self.flush(_MOST_IN_A_NOTE)
 
     def dropped(self, row: Row, clip_id: str, drop: Drop) -> None:
-        self._note.dropped.append(Dropped(row.number, clip_id, drop, row.place, row.file_hash))
-        self.leave(_MOST_IN_A_NOTE)
+        self._note.dropped.append(
+            Dropped(row.number, clip_id, drop, row.path_stamp_hash, row.file_hash)
+        )
+        self.flush(_MOST_IN_A_NOTE)
 
-    def leave(self, at_least: int = 1) -> None:
+    def flush(self, at_least: int = 1) -> None:
         if len(self._note.decoded) + len(self._note.dropped) >= at_least:
-            self._note.leave(self._job)
+            self._note.save(self._job)
             self._note = Note()
 
 

@@ -30,7 +30,7 @@ class Want(NamedTuple):
     line_end: int
     path: str  # these three differ from the record's if the corpus has moved
     source: str | None
-    stamp: int
+    path_stamp_hash: int
 
 
 class Wanted(msgspec.Struct):
@@ -64,13 +64,17 @@ def check_records(job: Job, wanted: Wanted) -> list[Batch]:
                     record.file, record.offset, _, _ = inflated.append(data, record.crc)
                 buckets.add(want.split, record)
             note.pieces += buckets.save(index, is_reused=True)
-    note.leave(job, f"reused-{wanted.number}")
+    note.save(job, f"reused-{wanted.number}")
     return sorted(again)
 
 
 def for_row(record: Record, want: Want) -> Record:
     return msgspec.structs.replace(
-        record, row=want.row, path=want.path, source=want.source, stamp=want.stamp
+        record,
+        row=want.row,
+        path=want.path,
+        source=want.source,
+        path_stamp_hash=want.path_stamp_hash,
     )
 
 

@@ -22,15 +22,15 @@ from soundshard.storage.intact import force_to_disk, stamp_if_intact
 from soundshard.storage.local import read_ranges
 from soundshard.transforms.work import blocks, status
 from soundshard.transforms.work.blocks import Block, BlockFile, OpenFile
-from soundshard.transforms.work.job import Job, Written
-from soundshard.transforms.work.shuffle import Shards, Task
+from soundshard.transforms.work.job import Job, RecordFile
+from soundshard.transforms.work.shuffle import ExpectedShards, ShardTask
 
 FOLDER = "written"
 
 WriteFrame = Callable[["_Output", bytes], None]  # writes a record's bytes as a TFRecord
 
 
-def write_shard(job: Job, task: Task, file: OpenFile, write_frame: WriteFrame) -> None:
+def write_shard(job: Job, task: ShardTask, file: OpenFile, write_frame: WriteFrame) -> None:
     """Write the shard of one task. Its bytes depend only on its records and the recipe."""
     shard = _indexed(job, task, file.path)
     for old in job.plan.splits[task.split].published:
@@ -45,10 +45,10 @@ def write_shard(job: Job, task: Task, file: OpenFile, write_frame: WriteFrame) -
         _free_work(job)
 
 
-def _indexed(job: Job, task: Task, path: str) -> Written:
+def _indexed(job: Job, task: ShardTask, path: str) -> RecordFile:
     """Write the shard's part of the index, which needs only the references to its records."""
     compression = job.recipe(task.split).output.compression
-    shard = Written(split=task.split, path=path, compression=compression)
+    shard = RecordFile(split=task.split, path=path, compression=compression)
     contents, offset = xxhash.xxh3_128(compression.encode()), 0
     with BlockFile(job.path("index", blocks.unique_name())) as file:
         for records in _parts(task):
@@ -68,7 +68,7 @@ def _indexed(job: Job, task: Task, path: str) -> Written:
 
 
 def _write(
-    job: Job, task: Task, shard: Written, output: "_Output", write_frame: WriteFrame
+    job: Job, task: ShardTask, shard: RecordFile, output: "_Output", write_frame: WriteFrame
 ) -> None:
     recipe, worker = job.recipe(task.split), status.own(job)
     shard.moments = Moments() if wants_moments(recipe) else None
@@ -103,7 +103,7 @@ class _Output:
         self._file.write(data)
 
 
-def _parts(task: Task) -> Iterator[list[Record]]:
+def _parts(task: ShardTask) -> Iterator[list[Record]]:
     return (_bucket(block)[first:end] for block, first, end in task.ranges if first < end)
 
 
@@ -132,7 +132,7 @@ def _free_work(job: Job) -> None:
 @storage.build_cache(maxsize=1)
 def _not_freed(job: Job) -> dict[int, list[str]]:
     """By task, the work files that this process has yet to delete. Callers remove entries."""
-    return blocks.load(job.path("shards"), Shards).frees
+    return blocks.load(job.path("shards"), ExpectedShards).frees
 
 
 @functools.cache

@@ -24,7 +24,7 @@ from soundshard.transforms.work import blocks
 from soundshard.transforms.work.blocks import Block, BlockFile, unique_name
 from soundshard.transforms.work.duplicates import find_duplicates
 from soundshard.transforms.work.job import Job, SplitPlan
-from soundshard.transforms.work.notes import SPILLED, Note, Piece, all_notes
+from soundshard.transforms.work.notes import SPILLED, BucketPart, Note, all_notes
 
 NOTE_SUFFIX = ".note"
 BUCKET_RECORDS = 2**14
@@ -34,7 +34,7 @@ MAX_SECONDS, MAX_BYTES, MAX_RECORDS = 20, 256 * 2**20, 2**14
 _MOST_FILES = 16
 
 
-class Sorted(NamedTuple):
+class SortedBucket(NamedTuple):
     """A bucket in its final order."""
 
     split: str
@@ -45,7 +45,7 @@ class Sorted(NamedTuple):
     last_uses: dict[str, int]  # each work file's last rank here, where those are freed
 
 
-class Task(NamedTuple):
+class ShardTask(NamedTuple):
     """One shard to write."""
 
     number: int  # among all of the run's, in the order in which to write them
@@ -53,7 +53,7 @@ class Task(NamedTuple):
     ranges: list[tuple[Block, int, int]]  # a sorted bucket, a first rank in it and an end
 
 
-class Shards(NamedTuple):
+class ExpectedShards(NamedTuple):
     """What the writers are to do, for publishing to check."""
 
     tasks: int
@@ -87,8 +87,8 @@ class Buckets:
         self.count += 1
         return share
 
-    def save(self, file: BlockFile, is_reused: bool) -> list[Piece]:
-        return [Piece(*key, is_reused, file.save(part)) for key, part in self._records.items()]
+    def save(self, file: BlockFile, is_reused: bool) -> list[BucketPart]:
+        return [BucketPart(*key, is_reused, file.save(part)) for key, part in self._records.items()]
 
 
 class Spill:
@@ -160,7 +160,7 @@ def list_buckets(job: Job, spilled: list[str]) -> Iterator[Block]:
     if job.plan.duplicate_inputs_hash is not None:
         records = _records_in(job, list(itertools.chain(*buckets.values())), rejected, remade)
         found = find_duplicates(job, ((piece.split, record) for piece, record in records))
-        Note(dropped=found).leave(job, "duplicates")
+        Note(dropped=found).save(job, "duplicates")
         copies = {one.row for one in found}
     with BlockFile(job.path("buckets", unique_name())) as file:
         withdrawn = file.save((rejected, remade, copies))
@@ -168,8 +168,8 @@ def list_buckets(job: Job, spilled: list[str]) -> Iterator[Block]:
     yield from listed
 
 
-def sort_bucket(job: Job, bucket: Block) -> Sorted:
-    pieces, withdrawn = bucket.load(tuple[list[Piece], Block])
+def sort_bucket(job: Job, bucket: Block) -> SortedBucket:
+    pieces, withdrawn = bucket.load(tuple[list[BucketPart], Block])
     rejected, remade, copies = withdrawn.load(tuple[set[int], set[int], set[int]])
     records, has_new = [], False
     for piece, record in _records_in(job, pieces, rejected, remade):
@@ -187,12 +187,12 @@ def sort_bucket(job: Job, bucket: Block) -> Sorted:
     ours = job.path("")
     uses = enumerate(records) if job.plan.frees_work else ()
     last_uses = {record.file: rank for rank, record in uses if record.file.startswith(ours)}
-    return Sorted(split, number, block, len(records), has_new, last_uses)
+    return SortedBucket(split, number, block, len(records), has_new, last_uses)
 
 
 def _records_in(
-    job: Job, pieces: list[Piece], rejected: set[int], remade: set[int]
-) -> Iterator[tuple[Piece, Record]]:
+    job: Job, pieces: list[BucketPart], rejected: set[int], remade: set[int]
+) -> Iterator[tuple[BucketPart, Record]]:
     loaded = storage.map_near(job.work, lambda piece: piece.block.load(list[Record]), pieces)
     for piece, found in zip(pieces, loaded, strict=True):
         # A row is kept whole or not at all, and is never part old and part new.
@@ -200,7 +200,7 @@ def _records_in(
         yield from ((piece, record) for record in found if record.row not in left_out)
 
 
-def cut_into_shards(job: Job, buckets: Iterable[Sorted]) -> list[Task]:
+def cut_into_shards(job: Job, buckets: Iterable[SortedBucket]) -> list[ShardTask]:
     by_split = defaultdict(list)
     for bucket in sorted(buckets):
         by_split[bucket.split].append(bucket)
@@ -218,13 +218,13 @@ def cut_into_shards(job: Job, buckets: Iterable[Sorted]) -> list[Task]:
     shards.sort(key=lambda shard: shard[:2])
     tasks, last_task = [], dict[str, int]()
     for number, (_, split, ranges) in enumerate(shards):
-        tasks.append(Task(number, split, [(b.block, first, end) for b, first, end in ranges]))
+        tasks.append(ShardTask(number, split, [(b.block, first, end) for b, first, end in ranges]))
         for bucket, first, _ in ranges:
             last_task |= {file: number for file, rank in bucket.last_uses.items() if rank >= first}
     frees: dict[int, list[str]] = {task.number: [] for task in tasks}
     for file, number in last_task.items():
         frees[number].append(file)
-    blocks.save(job.path("shards"), Shards(len(tasks), records, frees))
+    blocks.save(job.path("shards"), ExpectedShards(len(tasks), records, frees))
     return tasks
 
 
@@ -236,7 +236,7 @@ def _bounds(job: Job, plan: SplitPlan, count: int) -> list[int]:
 
 
 def _ranges(
-    buckets: Sequence[Sorted], starts: Sequence[int], first: int, end: int
-) -> Iterator[tuple[Sorted, int, int]]:
+    buckets: Sequence[SortedBucket], starts: Sequence[int], first: int, end: int
+) -> Iterator[tuple[SortedBucket, int, int]]:
     for at in range(bisect.bisect_right(starts, first) - 1, bisect.bisect_left(starts, end)):
         yield buckets[at], max(first - starts[at], 0), min(end, starts[at + 1]) - starts[at]

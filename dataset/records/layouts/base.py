@@ -15,7 +15,7 @@ from soundshard.processing.audio import pcm
 
 
 @dataclass(slots=True)
-class Content:
+class RecordContent:
     """A clip with its labels and text resolved to ids."""
 
     clip: Clip
@@ -43,19 +43,19 @@ class Content:
                 "clips (fit.long: segment), or raise it: --set limits.record_bytes=1GB.",
             )
 
-    def untouched(self) -> Audio | None:
+    def unchanged_audio(self) -> Audio | None:
         """The decoder's output, if no step has changed the samples since."""
         decoded = self.clip.lineage.decoded
         return decoded if decoded and decoded.samples is self.clip.samples else None
 
     def pcm16(self) -> NDArray[np.int16]:
-        if (audio := self.untouched()) and audio.pcm16 is not None:
+        if (audio := self.unchanged_audio()) and audio.pcm16 is not None:
             return audio.pcm16
         self.check_size(self.samples().size * 2)
         return pcm.to_int16(self.samples())
 
     def flac(self) -> bytes:
-        if (audio := self.untouched()) and audio.flac is not None:
+        if (audio := self.unchanged_audio()) and audio.flac is not None:
             return audio.flac
         return pcm.encode_flac(self.pcm16(), self.clip.sample_rate)
 
@@ -69,7 +69,7 @@ Need = Literal["mono", "labels", "labels_if_any", "tokens", "features", "segment
 class Layout:
     """One way to turn a clip into records, and what the recipe must provide for it."""
 
-    build: Callable[[Content], Iterator[RecordBuilder]]
+    build: Callable[[RecordContent], Iterator[RecordBuilder]]
     needs: frozenset[Need] = frozenset()
     stores_labels: bool = False
     stores_text: bool = False

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from soundshard.dataset.records.builder import RecordBuilder
-from soundshard.dataset.records.layouts.base import Content, Layout
+from soundshard.dataset.records.layouts.base import Layout, RecordContent
 
 
-def _build(content: Content) -> Iterator[RecordBuilder]:
+def _build(content: RecordContent) -> Iterator[RecordBuilder]:
     record = RecordBuilder(content.clip.id)
     record.floats("features", content.features())
     record.integers("targets", content.tokens or ())

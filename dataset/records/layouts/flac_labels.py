@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 
 from soundshard.dataset.records.builder import RecordBuilder
-from soundshard.dataset.records.layouts.base import Content, Layout
+from soundshard.dataset.records.layouts.base import Layout, RecordContent
 
 
-def _build(content: Content) -> Iterator[RecordBuilder]:
+def _build(content: RecordContent) -> Iterator[RecordBuilder]:
     record = RecordBuilder(content.clip.id)
     record.flac("audio", content.flac(), (None,))
     record.integers("label", content.label_ids)
-    record.integer("duration", int(content.clip.lineage.seconds))
+    record.integer("duration", int(content.clip.lineage.unfitted_seconds))
     yield record
 
 

@@ -7,10 +7,10 @@ import numpy as np
 from soundshard.core.clip import Samples
 from soundshard.core.drops import filter_out
 from soundshard.dataset.records.builder import RecordBuilder
-from soundshard.dataset.records.layouts.base import Content, Layout, Need
+from soundshard.dataset.records.layouts.base import Layout, Need, RecordContent
 
 
-def _one_each(content: Content) -> Iterator[RecordBuilder]:
+def _one_each(content: RecordContent) -> Iterator[RecordBuilder]:
     segments = _cut(content)
     for number, segment in enumerate(segments):
         suffix = f"#{number}" if len(segments) > 1 else ""
@@ -19,13 +19,13 @@ def _one_each(content: Content) -> Iterator[RecordBuilder]:
         yield record
 
 
-def _all_in_one(content: Content) -> Iterator[RecordBuilder]:
+def _all_in_one(content: RecordContent) -> Iterator[RecordBuilder]:
     record = _labelled(content.clip.id, content)
     record.raw_steps("segments", _cut(content))
     yield record
 
 
-def _cut(content: Content) -> Samples:
+def _cut(content: RecordContent) -> Samples:
     samples, size = content.samples(), content.recipe.output.segment_samples
     assert size is not None
     if len(samples) < size:
@@ -35,7 +35,7 @@ def _cut(content: Content) -> Samples:
     return samples[: len(samples) // size * size].reshape(-1, size)
 
 
-def _labelled(record_id: str, content: Content) -> RecordBuilder:
+def _labelled(record_id: str, content: RecordContent) -> RecordBuilder:
     multi_hot = np.zeros(content.classes, np.uint8)
     multi_hot[list(content.label_ids)] = 1
     record = RecordBuilder(record_id)

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from soundshard.dataset.records.builder import RecordBuilder
-from soundshard.dataset.records.layouts.base import Content, Layout
+from soundshard.dataset.records.layouts.base import Layout, RecordContent
 
 
-def _build(content: Content) -> Iterator[RecordBuilder]:
+def _build(content: RecordContent) -> Iterator[RecordBuilder]:
     features = content.features()
     stacked = features.reshape(*features.shape[:2], -1)
     record = RecordBuilder(content.clip.id)

@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 from soundshard.configs.recipe import Fit
 from soundshard.core.drops import reject
 from soundshard.dataset.records.builder import RecordBuilder
-from soundshard.dataset.records.layouts.base import Content, Layout
+from soundshard.dataset.records.layouts.base import Layout, RecordContent
 from soundshard.dataset.records.schema import Shape
 
 
-def _build(content: Content) -> Iterator[RecordBuilder]:
+def _build(content: RecordContent) -> Iterator[RecordBuilder]:
     clip = content.clip
     record = RecordBuilder(clip.id)
     if clip.samples is not None:
@@ -38,7 +38,7 @@ def _build(content: Content) -> Iterator[RecordBuilder]:
     yield record
 
 
-def _add_audio(record: RecordBuilder, content: Content) -> None:
+def _add_audio(record: RecordBuilder, content: RecordContent) -> None:
     samples, recipe = content.samples(), content.recipe
     actual: tuple[int, ...] = samples.shape
     shape_key = None
@@ -53,7 +53,7 @@ def _add_audio(record: RecordBuilder, content: Content) -> None:
         record.raw("audio", values, shape, shape_key)
 
 
-def _add_features(record: RecordBuilder, content: Content) -> None:
+def _add_features(record: RecordBuilder, content: RecordContent) -> None:
     features: NDArray[Any] = content.features()
     if content.recipe.output.features == "float16":
         if np.abs(features).max(initial=0) > np.finfo(np.float16).max:

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from soundshard.dataset.records.builder import RecordBuilder
-from soundshard.dataset.records.layouts.base import Content, Layout
+from soundshard.dataset.records.layouts.base import Layout, RecordContent
 
 
-def _build(content: Content) -> Iterator[RecordBuilder]:
+def _build(content: RecordContent) -> Iterator[RecordBuilder]:
     record = RecordBuilder(content.clip.id)
     record.tensor("speech", content.samples())
     record.tensor("label", np.array(content.tokens, np.int32))

@@ -8,7 +8,7 @@ from soundshard.configs.expression import Expression
 from soundshard.configs.loader import load_recipe
 from soundshard.core.errors import UsageError
 from soundshard.core.row import Row
-from soundshard.dataset.encoding.filters import judge_row
+from soundshard.dataset.encoding.filters import row_filter
 from soundshard.dataset.index import read_index
 from soundshard.dataset.model import open_dataset
 from soundshard.pipeline import build
@@ -86,7 +86,7 @@ def test_a_row_is_dropped_only_where_the_manifest_alone_decides():
 
     def verdict(where):
         overrides = [f"filter.where={where}", "text.normalize=lower"]
-        return judge_row(load_recipe("waveform", overrides))(row)
+        return row_filter(load_recipe("waveform", overrides))(row)
 
     assert verdict("text == 'hello'") is None
     assert verdict("speaker == 's2' or seconds < 3") is None

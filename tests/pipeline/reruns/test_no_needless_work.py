@@ -7,7 +7,7 @@ import apache_beam as beam
 import pytest
 
 from soundshard.pipeline import SoundshardError, build, read
-from soundshard.pipeline.preparing import fingerprint, prepare
+from soundshard.pipeline.preparing import decisions, fingerprint
 from soundshard.processing.stages import Stages
 from soundshard.transforms.work import manifest
 from tests.support import audio_of, examples_by_id, jsonl, shard_paths, snapshot, write_clip
@@ -107,7 +107,7 @@ def test_the_summary_names_the_key_that_made_everything_new(corpus, out):
 
 @pytest.mark.parametrize("step", [None, beam.Map(lambda clip: clip)])
 def test_lasting_rejects_do_not_rewrite_the_split(corpus, out, monkeypatch, step):
-    monkeypatch.setattr(prepare, "_MOST_RETRIED_HERE", 1)
+    monkeypatch.setattr(decisions, "_MOST_RETRIED_HERE", 1)
     for name in ("00.wav", "01.wav"):
         (corpus.folder / name).write_text("not audio")
     options = {"max_rejects": 2, "step": step, "step_version": "1"}

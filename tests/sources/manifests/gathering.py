@@ -10,7 +10,7 @@ from soundshard.pipeline.console import Console
 from soundshard.pipeline.preparing.codebook import make_codebook, supplied_label_map
 from soundshard.pipeline.preparing.earlier import earlier_datasets
 from soundshard.pipeline.preparing.excluding import Excluder
-from soundshard.pipeline.preparing.gather import Gathered
+from soundshard.pipeline.preparing.gather import gather_rows
 from soundshard.pipeline.preparing.recipes import Recipes
 from soundshard.pipeline.request import Request
 
@@ -21,7 +21,7 @@ def gather(*sources, **arguments):
     request = Request(sources, "out", **arguments)
     recipes = Recipes(request)
     supplied = supplied_label_map(request, recipes)
-    gathered = Gathered(
+    gathered = gather_rows(
         request, recipes, supplied or {}, Excluder(request, []), Console(quiet=True)
     )
     earlier = earlier_datasets(request, None)
