@@ -4,12 +4,13 @@ import os
 
 
 def usable_cores() -> int:
-    """The cores that this process may run on, less what a container's quota forbids."""
+    """The number of cores that this process may use, within a container's CPU quota."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return max(1, round(min(cores or 1, _cpu_quota())))
 
 
 def _cpu_quota() -> float:
+    """The quota in cores, from the files of cgroup v2 or else v1. Infinite if there is none."""
     for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
         try:
             quota, period = (int(word) for name in files for word in _cgroup_words(name))

@@ -10,7 +10,7 @@ DUPLICATE = "duplicate"  # the one reason that depends on other rows
 
 
 class Drop(msgspec.Struct, frozen=True):
-    """A verdict on a row: `filtered` by a rule the user chose, or `rejected` as faulty."""
+    """Why a row gives no record: it is `filtered` by the user's rule, or `rejected` as faulty."""
 
     outcome: Outcome
     reason: str  # a stable code; docs/rejects.md lists them
@@ -37,8 +37,10 @@ class DropError(Exception):
 
 
 def reject(reason: str, message: str) -> DropError:
+    """The error to raise for a faulty row."""
     return DropError(rejected(reason, message))
 
 
 def filter_out(reason: str, message: str) -> DropError:
+    """The error to raise for a row that a rule leaves out."""
     return DropError(filtered(reason, message))

@@ -1,4 +1,7 @@
-"""The errors that users are meant to read. Anything else that escapes is a bug."""
+"""The errors that users are meant to read, and helpers for their messages.
+
+Any other exception that reaches the user is a bug.
+"""
 
 import difflib
 import json
@@ -9,7 +12,7 @@ _QUOTED_CHARACTERS = 120
 
 
 class SoundshardError(Exception):
-    """The data or the run failed. The message gives the place, the cause and the remedy."""
+    """The data is faulty or the run failed. The message says where, why, and what to do."""
 
     exit_status = 1
 
@@ -21,30 +24,30 @@ class UsageError(SoundshardError):
 
 
 class MissingExtraError(SoundshardError):
-    """An optional dependency is needed. This fails the run: it says nothing about the data."""
+    """An optional dependency is missing. This stops the run, and does not reject a row."""
 
     def __init__(self, purpose: str, extra: str = "") -> None:
-        # Beam and pickle make the error again from its finished message alone.
+        # `extra` is optional because Beam and pickle recreate the error from its message alone.
         remedy = f' needs the {extra} extra: pip install ".[{extra}]".' if extra else ""
         super().__init__(purpose + remedy)
 
 
 def quoted(text: str) -> str:
-    """Show a user's text in a message: in quotes, on one line, and not too much of it."""
+    """Show a user's text in a message: in quotes, on one line, and shortened if it is long."""
     if len(text) > _QUOTED_CHARACTERS:
         text = text[:_QUOTED_CHARACTERS] + "…"
     return printable(json.dumps(text, ensure_ascii=False))
 
 
 def printable(text: str) -> str:
-    """Escape what a terminal would obey or choke on. Line feeds stay."""
+    """Escape control characters and others that a terminal cannot show. Line feeds stay."""
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
 
 
 def one_line(text: str) -> str:
-    """For an id or a path, in which a line feed could pass for a line of ours."""
+    """Like `printable`, but escape line feeds too, so that a name cannot add a line of output."""
     return printable(text).replace("\n", "\\n")
 
 
@@ -55,7 +58,7 @@ def closest(word: str, known: Iterable[str]) -> str:
 
 
 def listed(problems: Sequence[str], total: int | None = None) -> str:
-    """Indent problems one to a line, and count those that are too many to show."""
+    """Put each problem on an indented line. If there are many, only count the later ones."""
     lines = [f"  {problem}" for problem in problems[:_PROBLEMS_SHOWN]]
     hidden = (len(problems) if total is None else total) - len(lines)
     return "\n".join([*lines, f"  … and {hidden:,} more."] if hidden > 0 else lines)

@@ -1,4 +1,4 @@
-"""One line of the normalised manifest, which every source becomes."""
+"""`Row`: what every kind of source is turned into."""
 
 import msgspec
 import xxhash
@@ -10,11 +10,14 @@ DEFAULT_SPLIT = "train"
 
 
 class Row(msgspec.Struct, omit_defaults=True, gc=False):
-    """A stretch of one file and what is known about it. Every string is valid Unicode."""
+    """One input of a build: a file or a part of one, with its labels, text and split.
+
+    Every string is valid Unicode.
+    """
 
     id: str
     path: str  # absolute, or a URL
-    origin: str  # "train.csv:412", or the file's place in its corpus
+    origin: str  # "train.csv:412", or the file's path within its corpus
     split: str = ""
     size: int = 0
     stamp: str = ""  # changes whenever the file does
@@ -25,14 +28,14 @@ class Row(msgspec.Struct, omit_defaults=True, gc=False):
     text: str | None = None
     speaker: str | None = None
     columns: dict[str, str] | None = None
-    drop: Drop | None = None  # set when the verdict is known without decoding
+    drop: Drop | None = None  # set if the row is filtered or rejected before decoding
 
     # Rows of precomputed arrays.
     container: str = ""  # how to read `path`; empty for audio
     member: int | None = None  # the position in a file that holds many utterances
     tokens: tuple[int, ...] | None = None
 
-    # For a record of a soundshard dataset. Its `path` then only names it, and is no file.
+    # Set if the audio is a record of a soundshard dataset. `path` is then a name, and not a file.
     stored: StoredAudio | None = None
 
     # Set while the job is prepared, never by a source.
@@ -42,7 +45,8 @@ class Row(msgspec.Struct, omit_defaults=True, gc=False):
     file_hash: int | None = None
     reused: bool = False
     filtered_clips: tuple[tuple[str, Drop], ...] = ()  # of a reused row, by id
-    share: tuple[int, int] = (0, 1)  # which of how many workers that cut up its audio this one is
+    # (i, n): this worker is number i of the n workers among which a long recording is divided.
+    share: tuple[int, int] = (0, 1)
 
     @property
     def is_to_decode(self) -> bool:
@@ -50,5 +54,5 @@ class Row(msgspec.Struct, omit_defaults=True, gc=False):
 
     @property
     def path_stamp_hash(self) -> int:
-        """While this stays the same, so does the file."""
+        """A hash of the file's path and stamp. If it is unchanged, so is the file."""
         return xxhash.xxh3_64_intdigest(f"{self.path}\0{self.stamp}".encode()) >> 1

@@ -1,4 +1,7 @@
-"""macOS writes an accented letter as two characters, and most other systems as one."""
+"""Unicode normalisation.
+
+macOS writes an accented letter as two characters, and most other systems write it as one.
+"""
 
 import unicodedata
 

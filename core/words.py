@@ -1,7 +1,8 @@
-"""Quantities as people say them."""
+"""Format counts, sizes, durations and tables for messages."""
 
 
 def count(number: int, noun: str) -> str:
+    """For example, "1 row" or "2,500 rows"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
@@ -24,6 +25,7 @@ def number(value: float) -> str:
 
 
 def share(part: float, whole: float) -> str:
+    """`part` as a percentage of `whole`."""
     return "<0.1%" if 0 < part < whole / 1000 else f"{part / (whole or 1):.1%}"
 
 

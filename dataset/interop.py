@@ -1,4 +1,4 @@
-"""The small files with which other libraries open a dataset. docs/export.md gives their limits."""
+"""Write the small files that let TFDS, DALI and others open a dataset. See docs/export.md."""
 
 import contextlib
 import json
@@ -21,7 +21,7 @@ OFFSETS_FOLDER = "offsets"
 _CLASSES = "tensorflow_datasets.core.features"
 _LABELS = ("int64_list", (None,))
 # TFDS has no way to decode these from bytes.
-_OPAQUE_DTYPES = {"uint32", "complex64", "complex128"}
+_UNDECODABLE_DTYPES = {"uint32", "complex64", "complex128"}
 
 Json = dict[str, Any]
 
@@ -32,14 +32,14 @@ def offsets_name(shard: str) -> str:
 
 def offset_lines(table: Table) -> bytes:
     """A line of `offset size` for each record, as DALI and the tfrecord package read them."""
-    places = zip(table["offset"].to_pylist(), table["length"].to_pylist(), strict=True)
-    return b"".join(b"%d %d\n" % (offset, length + framing.OVERHEAD) for offset, length in places)
+    frames = zip(table["offset"].to_pylist(), table["length"].to_pylist(), strict=True)
+    return b"".join(b"%d %d\n" % (offset, length + framing.OVERHEAD) for offset, length in frames)
 
 
 def tfds_files(
     name: str, splits: Mapping[str, Split], labels: Mapping[str, int]
 ) -> dict[str, bytes]:
-    """The content of each file, by its path in the dataset's folder."""
+    """The files that TFDS needs: the content of each, by its path in the dataset's folder."""
     infos = [info for key, split in splits.items() if (info := _split_info(key, split))]
     if not infos:
         return {}
@@ -49,17 +49,17 @@ def tfds_files(
     if labels and (field := schema.get("label")) and (field.encoding, field.shape) == _LABELS:
         features["label"] = _class_labels(max(labels.values()) + 1)
         files.update(_label_names(labels))
-    described = _connector("features_dict.FeaturesDict", featuresDict={"features": features})
+    description = _feature_json("features_dict.FeaturesDict", featuresDict={"features": features})
     info = {"name": _identifier(name), "version": "1.0.0", "fileFormat": "tfrecord"}
-    return {**files, TFDS_INFO: _json(info | {"splits": infos}), TFDS_FEATURES: _json(described)}
+    return {**files, TFDS_INFO: _json(info | {"splits": infos}), TFDS_FEATURES: _json(description)}
 
 
 def _split_info(name: str, split: Split) -> Json | None:
-    """None for a split that TFDS could not read."""
+    """The split's entry in dataset_info.json, or None if TFDS could not read the split."""
     is_standard = split.recipe["output"]["layout"] == "standard"
-    is_sayable = re.fullmatch(r"[\w-]*[^\W_][\w-]*", name) and name.lower() != "all"
+    is_valid_name = re.fullmatch(r"[\w-]*[^\W_][\w-]*", name) and name.lower() != "all"
     template = _template([shard.path for shard in split.shards])
-    if not (is_standard and is_sayable and template and split.compression == "none"):
+    if not (is_standard and is_valid_name and template and split.compression == "none"):
         return None
     return {
         "name": name,
@@ -70,18 +70,20 @@ def _split_info(name: str, split: Split) -> Json | None:
 
 
 def _template(paths: list[str]) -> str | None:
-    """TFDS can only count shards from zero, in five digits or more."""
+    """A TFDS file name template that gives exactly these paths, or None if there is none.
+
+    TFDS can only count shards from zero, in five digits or more.
+    """
     if not paths:
         return None
     first = paths[0].replace("{", "{{").replace("}", "}}")
     digits = max(5, len(str(len(paths))))
-    places = [match.start() for match in re.finditer(f"(?=0{{{digits}}})", first)]
-    for template in [
-        *(f"{first[:at]}{{SHARD_INDEX}}{first[at + digits :]}" for at in places),
-        first,
-    ]:
+    # Any run of that many zeros in the first path may be the shard's number.
+    starts = [match.start() for match in re.finditer(f"(?=0{{{digits}}})", first)]
+    numbered = [f"{first[:at]}{{SHARD_INDEX}}{first[at + digits :]}" for at in starts]
+    for template in [*numbered, first]:
         names = (template.format(SHARD_INDEX=f"{n:0{digits}d}") for n in range(len(paths)))
-        if all(map(str.__eq__, names, paths)):
+        if all(name == path for name, path in zip(names, paths, strict=True)):
             return template
     return None
 
@@ -102,7 +104,7 @@ def _feature(field: Field) -> Json:
         if field.optional and shape:
             return _tensor(field.dtype, (None, *shape[1:]))  # empty where it is missing
         return _tensor(field.dtype, shape, optional=field.optional)
-    if field.encoding == "raw" and not field.optional and field.dtype not in _OPAQUE_DTYPES:
+    if field.encoding == "raw" and not field.optional and field.dtype not in _UNDECODABLE_DTYPES:
         return _tensor(field.dtype, shape, encoding="bytes")
     return _tensor("string", (), optional=field.optional)
 
@@ -112,16 +114,16 @@ def _tensor(dtype: str, shape: Shape, encoding: str = "none", optional: bool = F
     tensor: Json = {"dtype": dtype, "shape": {"dimensions": dimensions}, "encoding": encoding}
     if optional:
         tensor["optional"] = True
-    return _connector("tensor_feature.Tensor", tensor=tensor)
+    return _feature_json("tensor_feature.Tensor", tensor=tensor)
 
 
 def _class_labels(classes: int) -> Json:
-    label = _connector("class_label_feature.ClassLabel", classLabel={"numClasses": str(classes)})
-    return _connector("sequence_feature.Sequence", sequence={"feature": label, "length": "-1"})
+    label = _feature_json("class_label_feature.ClassLabel", classLabel={"numClasses": str(classes)})
+    return _feature_json("sequence_feature.Sequence", sequence={"feature": label, "length": "-1"})
 
 
 def _label_names(labels: Mapping[str, int]) -> dict[str, bytes]:
-    """TFDS numbers the lines of this file, so it cannot hold every label map."""
+    """The file of label names. TFDS takes line numbers as ids, so a map with gaps gets none."""
     names = sorted(labels, key=labels.__getitem__)
     is_dense = [labels[name] for name in names] == list(range(len(names)))
     if is_dense and all(name.strip().splitlines() == [name] for name in names):
@@ -129,7 +131,7 @@ def _label_names(labels: Mapping[str, int]) -> dict[str, bytes]:
     return {}
 
 
-def _connector(name: str, **content: Json) -> Json:
+def _feature_json(name: str, **content: Json) -> Json:
     return {"pythonClassName": f"{_CLASSES}.{name}", **content}
 
 

@@ -1,6 +1,7 @@
-"""What records share that they should not: audio, or a speaker or a transcript with training.
+"""Find leaks between splits: identical audio, and speakers or transcripts shared with training.
 
-An index may have millions of rows, so a key is one integer for each, and one key is held at a time.
+An index may have millions of rows. So each value to compare is reduced to one integer, its key, and
+only one kind of key is in memory at a time.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -16,7 +17,7 @@ from soundshard.configs.recipe import is_training
 from soundshard.core.errors import quoted
 from soundshard.core.words import count
 
-# Streams these columns of the index as Arrow batches or tables, in the same order every time.
+# Given column names, yields those columns of the index in batches, always in the same order.
 Batches = Callable[[Sequence[str]], Iterable[Any]]
 Numbers = NDArray[Any]
 
@@ -24,58 +25,59 @@ _MOST_NAMED = 5  # splits, or pairs of them, for each kind of leak
 
 
 class _Shared(NamedTuple):
-    """The keys that two splits have in common, and a record of each that has the first."""
+    """Two splits that have keys in common."""
 
     splits: tuple[str, str]
-    keys: int
-    positions: tuple[int, int]
+    keys: int  # how many
+    positions: tuple[int, int]  # in the index, of a record of each split with the same key
 
 
 def leaks(splits: Iterable[str], batches: Batches) -> Iterator[str]:
-    """A sentence for each kind of leak."""
+    """Yield a warning for each leak that is found."""
     names, codes = _split_codes(splits, batches)
-    yield from _audio(names, codes, batches)
+    yield from _audio_leaks(names, codes, batches)
     training = sum(map(is_training, names))
     if not 0 < training < len(names):
         return
-    for name, noun, keys in (
-        ("speaker", "speaker", lambda batch: _hashes(batch["speaker"])),
-        ("text_digest", "transcript", lambda batch: batch["text_digest"].fill_null(0)),
+    for name, example_column, noun, keys in (
+        ("speaker", "speaker", "speaker", lambda batch: _hashes(batch["speaker"])),
+        ("text_digest", "text", "transcript", lambda batch: batch["text_digest"].fill_null(0)),
     ):
-        pairs = _across(names, codes, column(batches, [name], keys), training)
-        shown = "text" if noun == "transcript" else name
+        pairs = _pairs_sharing_keys(names, codes, column(batches, [name], keys), training)
         for (train, other), shared, (position, _) in pairs[:_MOST_NAMED]:
-            (example,) = values_at(batches, shown, [position])
+            (example,) = values_at(batches, example_column, [position])
             yield f"{other} shares {count(shared, noun)} with {train}, such as {quoted(example)}."
-        yield from _rest(len(pairs), f"{noun.title()}s are shared in", "further pair")
+        yield from _count_not_shown(len(pairs), f"{noun.title()}s are shared in", "further pair")
 
 
 def shared_audio(splits: Iterable[str], batches: Batches) -> Iterator[tuple[tuple[str, str], str]]:
     """Each pair of splits that has identical audio, with a sentence that says so."""
     names, codes = _split_codes(splits, batches)
-    for shared in _across(names, codes, _audio_digests(batches)):
+    for shared in _pairs_sharing_keys(names, codes, _audio_digests(batches)):
         yield shared.splits, _describe_shared_audio(shared, batches)
 
 
 def column(batches: Batches, names: Sequence[str], convert: Callable[[Any], Any]) -> Numbers:
-    """One number for each record."""
+    """Read the columns `names`, and `convert` each batch of them to one number for each record."""
     return np.concatenate([*(np.array(convert(b)) for b in batches(names)), np.empty(0, np.int8)])
 
 
 def values_at(batches: Batches, name: str, positions: Sequence[int]) -> list[Any]:
+    """The values of one column at these positions of the index."""
     found: dict[int, Any] = {}
     start = 0
     for batch in batches([name]):
         stop = start + len(batch)
         found |= {at: batch[name][at - start].as_py() for at in positions if start <= at < stop}
-        if (start := stop) > max(positions):
+        if stop > max(positions):
             break
+        start = stop
     return [found[position] for position in positions]
 
 
 def _split_codes(splits: Iterable[str], batches: Batches) -> tuple[list[str], Numbers]:
     """The names of the splits, and for each record the position of its split among them."""
-    # Training splits come first, so that what several share is told as shared with one of those.
+    # Training splits come first, so that a key in several splits is reported against training.
     names = sorted(splits, key=lambda name: (not is_training(name), name))
     known = pa.array(names, pa.string())
     codes = column(batches, ["split"], lambda b: pc.index_in(b["split"].cast(pa.string()), known))
@@ -99,17 +101,17 @@ def _describe_shared_audio(shared: _Shared, batches: Batches) -> str:
     )
 
 
-def _audio(names: list[str], codes: Numbers, batches: Batches) -> Iterator[str]:
+def _audio_leaks(names: list[str], codes: Numbers, batches: Batches) -> Iterator[str]:
     digests = _audio_digests(batches)
-    pairs = _across(names, codes, digests)
+    pairs = _pairs_sharing_keys(names, codes, digests)
     for shared in pairs[:_MOST_NAMED]:
         yield _describe_shared_audio(shared, batches)
-    yield from _rest(len(pairs), "Identical audio is in", "further pair")
+    yield from _count_not_shown(len(pairs), "Identical audio is in", "further pair")
 
     # All the records of one row have its digest, so rows are told apart by their fingerprints.
     rows = column(batches, ["fingerprint"], lambda batch: _hashes(batch["fingerprint"]))
     order = _distinct(digests, codes, rows)
-    repeats = np.flatnonzero(~_changes(order, digests, codes))
+    repeats = np.flatnonzero(~_differs_from_previous(order, digests, codes))
     found, firsts, copies = np.unique(codes[order[repeats]], return_index=True, return_counts=True)
     for n in np.argsort(-copies, kind="stable")[:_MOST_NAMED]:
         at = repeats[firsts[n]]
@@ -119,19 +121,23 @@ def _audio(names: list[str], codes: Numbers, batches: Batches) -> Iterator[str]:
             f"{count(copies[n], 'clip')} too many, such as {quoted(first)} and {quoted(second)}. "
             "--set filter.duplicates=drop keeps one of each."
         )
-    yield from _rest(len(found), "Identical audio is repeated within", "further split", "")
+    yield from _count_not_shown(
+        len(found), "Identical audio is repeated within", "further split", ""
+    )
 
 
-def _across(
+def _pairs_sharing_keys(
     names: list[str], codes: Numbers, keys: Numbers, training: int | None = None
 ) -> list[_Shared]:
-    """Each split that has a key is paired with the first that has it. The largest pairs lead.
+    """The pairs of splits that have keys in common, those with the most keys first.
 
-    With `training`, the number of training splits, only pairs of one of those and another.
+    If several splits have a key, each is paired with the first of them. `training` is the number of
+    training splits. If it is given, only pairs of a training split and another split count.
     """
     order = _distinct(keys, codes)
-    is_first = _changes(order, keys)
-    first, later = order[is_first][np.cumsum(is_first) - 1][~is_first], order[~is_first]
+    is_first = _differs_from_previous(order, keys)
+    first_with_same_key = order[is_first][np.cumsum(is_first) - 1]
+    first, later = first_with_same_key[~is_first], order[~is_first]
     if training is not None:
         wanted = (codes[first] < training) & (codes[later] >= training)
         first, later = first[wanted], later[wanted]
@@ -145,15 +151,18 @@ def _across(
 
 
 def _distinct(keys: Numbers, *others: Numbers) -> Numbers:
-    """The position of one record for each set of values, sorted by them. A key of 0 is none."""
+    """The position of one record for each combination of values, in sorted order.
+
+    Records whose key is 0 have no key, and are left out.
+    """
     order: Numbers = np.lexsort((*reversed(others), keys))
     order = order[keys[order] != 0]
-    distinct: Numbers = order[_changes(order, keys, *others)]
+    distinct: Numbers = order[_differs_from_previous(order, keys, *others)]
     return distinct
 
 
-def _changes(order: Numbers, *columns: Numbers) -> Numbers:
-    """Which of these records differ from the one before."""
+def _differs_from_previous(order: Numbers, *columns: Numbers) -> Numbers:
+    """For each record in `order`, whether it differs from the one before in any column."""
     differs: Numbers = np.arange(len(order)) == 0
     for values in columns:
         ordered = values[order]
@@ -162,13 +171,13 @@ def _changes(order: Numbers, *columns: Numbers) -> Numbers:
 
 
 def _hashes(texts: Any) -> Any:
-    """0 for null."""
+    """A 64-bit hash of each text, or 0 for null."""
     distinct = texts.unique().drop_null()
     each = map(xxhash.xxh3_64_intdigest, distinct.cast(pa.binary()).to_pylist())
     hashes = np.fromiter(each, np.uint64).view(np.int64)
     return pa.array(hashes).take(pc.index_in(texts, distinct)).fill_null(0)
 
 
-def _rest(total: int, start: str, noun: str, end: str = " of splits") -> Iterator[str]:
+def _count_not_shown(total: int, start: str, noun: str, end: str = " of splits") -> Iterator[str]:
     if total > _MOST_NAMED:
         yield f"{start} {count(total - _MOST_NAMED, noun)}{end}."

@@ -17,14 +17,16 @@ _EXAMPLES = 10
 
 
 class FilterInputs(msgspec.Struct, array_like=True, gc=False):
-    """What a verdict that took decoding rests on, so that a rerun can be spared it."""
+    """What a filter's decision depended on. While it is unchanged, a rerun need not decode."""
 
-    path_stamp_hash: int | None  # these two as in the index
+    path_stamp_hash: int | None  # this and the next are as in `Record`
     file_hash: int | None
-    filter: int
+    filter: int  # see `filter_digest`
 
 
 class Listed(msgspec.Struct, omit_defaults=True, gc=False):
+    """One line of rejects.jsonl or filtered.jsonl."""
+
     id: str
     path: str
     origin: str
@@ -38,31 +40,44 @@ class Listed(msgspec.Struct, omit_defaults=True, gc=False):
 def listing_of(
     row: Row, drop: Drop, clip_id: str = "", judged: FilterInputs | None = None
 ) -> Listed:
-    place = row.path, row.origin, row.split
-    return Listed(clip_id or row.id, *place, drop.reason, drop.message, row.fingerprint, judged)
+    """The line for a dropped row or, with `clip_id`, for one of its clips."""
+    return Listed(
+        id=clip_id or row.id,
+        path=row.path,
+        origin=row.origin,
+        split=row.split,
+        reason=drop.reason,
+        message=drop.message,
+        fingerprint=row.fingerprint,
+        judged=judged,
+    )
 
 
 def filter_digest(recipe: Recipe, row: Row, reason: str, duplicate_inputs_hash: int | None) -> int:
-    """A verdict holds while this stays the same. That on a duplicate rests on all other rows."""
+    """A hash of the settings that filtered a row. The decision holds while it is unchanged.
+
+    Whether a row is a duplicate depends on all other rows, so the hash then covers those.
+    """
     if reason == DUPLICATE:
         return duplicate_inputs_hash or 0
-    place = (row.path, row.source) if filters_by_location(recipe) else ()
+    location = (row.path, row.source) if filters_by_location(recipe) else ()
     settings = recipe.filter.model_dump_json(exclude={"duplicates"}, exclude_defaults=True)
-    return xxhash.xxh32_intdigest("\0".join([settings, *place]).encode())
+    return xxhash.xxh32_intdigest("\0".join([settings, *location]).encode())
 
 
 def filters_by_location(recipe: Recipe) -> bool:
+    """Whether `filter.where` may give another result when the corpus moves."""
     return any(word in (recipe.filter.where or "") for word in ("path", "source"))
 
 
 class DropList:
-    """Lines on their way into a file. Memory holds only their count, and a few examples."""
+    """Collects dropped rows in a temporary file. Only counts and a few examples stay in memory."""
 
     def __init__(self) -> None:
         self.file = tempfile.SpooledTemporaryFile(2**20)  # noqa: SIM115
         weakref.finalize(self, self.file.close)
         self.reasons: Counter[str] = Counter()
-        self._examples: list[tuple[bool, Listed]] = []
+        self._examples: list[tuple[bool, Listed]] = []  # (its reason came before, the line)
 
     def __len__(self) -> int:
         return self.reasons.total()
@@ -75,13 +90,13 @@ class DropList:
             self._examples.append((is_repeat, line))
 
     def examples(self) -> list[Listed]:
-        """The first few, with every reason among them."""
+        """A few lines, in their order. The first line of each reason is preferred."""
         chosen = sorted(range(len(self._examples)), key=lambda at: self._examples[at][0])
         return [self._examples[at][1] for at in sorted(chosen[:_EXAMPLES])]
 
 
 def read_lines(path: str) -> Iterator[Listed]:
-    """A missing file lists nothing. Raises ValueError if the file is not one of ours."""
+    """Yield a listing's lines, or none if it is missing. Raises ValueError if it is malformed."""
     try:
         with storage.reader(path) as file:
             yield from map(msgspec.json.Decoder(Listed).decode, filter(bytes.strip, file))
@@ -92,6 +107,7 @@ def read_lines(path: str) -> Iterator[Listed]:
 
 
 def read_listing(folder: str, name: str) -> list[Listed] | None:
+    """All lines of a listing, or None if it is malformed."""
     try:
         return list(read_lines(storage.join(folder, name)))
     except ValueError:

@@ -16,6 +16,7 @@ _NUMBERS = re.compile(r"\{(?:index|count)[^}]*\}(?:[^/]*\{(?:index|count)[^}]*\}
 
 
 def check_templates(shards: Shards, appends: bool) -> None:
+    """Refuse templates for file names that use unknown fields or lead out of the output folder."""
     _check("shards.name", shards.name, numbers=("index", "count"))
     if appends and ("{count" in _COUNT.sub("", shards.name) or "{index" not in shards.name):
         raise UsageError(
@@ -44,6 +45,7 @@ def _check(key: str, template: str, numbers: tuple[str, ...]) -> None:
 
 
 def shards_of(recipe: dict[str, Any], appends: bool = False) -> Shards:
+    """A stored recipe's `shards` section. With --append, names lose their `-of-N`."""
     shards = Shards.model_validate(recipe["shards"])
     return shards.model_copy(update={"name": _COUNT.sub("", shards.name)}) if appends else shards
 
@@ -63,9 +65,14 @@ def shard_pattern(shards: Shards, split: str) -> str:
 
 
 def own_pattern(pattern: str, own: Sequence[str], others: Sequence[str]) -> str:
-    """`train-*` would take in the shards of `train-dev`. Then each digit is spelt out."""
+    """Narrow a glob pattern so that it matches the shards `own` and none of `others`.
+
+    For example, `train-*` would also match the shards of `train-dev`. The `*` is then replaced by
+    `[0-9]` for each digit that varies.
+    """
     if not fnmatch.filter(others, pattern):
         return pattern
     if len({len(name) for name in own}) > 1:
         return pattern.replace("*", "[0-9]*", 1)
-    return "".join(c[0] if len(set(c)) == 1 else "[0-9]" for c in zip(*own, strict=True))
+    by_position = zip(*own, strict=True)
+    return "".join(chars[0] if len(set(chars)) == 1 else "[0-9]" for chars in by_position)

@@ -1,4 +1,4 @@
-"""A dataset that an earlier run published, trusted only as far as it checks out."""
+"""Read the files of a dataset that an earlier run published, and check each before use."""
 
 import contextlib
 import functools
@@ -29,7 +29,7 @@ class Published:
 
     @functools.cached_property
     def index(self) -> IndexFile | None:
-        """None if it is damaged. It stays open for as long as this is used."""
+        """The open index, or None if it is damaged. It is closed when this object is freed."""
         closing = contextlib.ExitStack()
         weakref.finalize(self, closing.close)
         try:
@@ -40,6 +40,7 @@ class Published:
             return None
 
     def listed(self, name: str) -> Iterator[Listed]:
+        """The lines of rejects.jsonl or filtered.jsonl. A damaged file gives none."""
         is_unlisted = name == REJECTS and self.dataset.is_of_first_release
         path = storage.join(self.folder, name) if is_unlisted else self.intact_path(name)
         try:
@@ -48,6 +49,7 @@ class Published:
             return
 
     def vocabulary(self, folder: str) -> dict[str, bytes]:
+        """The content of each file in a vocabulary's folder, by its name."""
         files = {}
         for name in (f.path for f in self.dataset.files if f.path.startswith(f"{folder}/")):
             if not (path := self.intact_path(name)):
@@ -67,6 +69,7 @@ class Published:
         return storage.read(path) if path else None
 
     def intact_path(self, name: str) -> str | None:
+        """Where this file of the dataset is, or None if it is missing or changed."""
         for file in self.dataset.files:
             if file.path == name and stamp_if_intact(path := file.location(self.folder), file):
                 return path
@@ -74,7 +77,7 @@ class Published:
 
 
 def published_in(folder: str) -> Published | None:
-    """None also where dataset.json is damaged, which nothing may be built upon."""
+    """The dataset in a folder, or None if there is none or its dataset.json is damaged."""
     try:
         dataset = read_dataset(folder)
     except DamagedDatasetError:

@@ -35,14 +35,14 @@ class Verified:
 
 
 def verify(out: str | os.PathLike[str], version: VersionName | None = None) -> Verified:
-    """Check every hash, checksum and count. Raises SoundshardError, naming all that is at fault."""
+    """Check every hash, checksum and count. Raises a SoundshardError that lists all faults."""
     folder = storage.absolute(out)
     for _ in range(_ATTEMPTS - 1):
         stamp = current_stamp(folder)
         try:
             return _verify(folder, version)
         except SoundshardError:
-            # A fault is believed only if no run was publishing meanwhile.
+            # A run that publishes meanwhile can cause false alarms. If one did, check again.
             if current_stamp(folder) == stamp and not _is_being_moved(folder):
                 raise
     return _verify(folder, version)
@@ -75,7 +75,7 @@ def _verify(folder: str, version: VersionName | None) -> Verified:
         *map_ahead(lambda one: _shard_fault(folder, *one), _with_index(folder, dataset), threads),
         *map_ahead(lambda file: _file_fault(folder, file), dataset.files),
         *_count_faults(dataset),
-        *(_strays(folder, dataset) if is_current else ()),
+        *(_foreign_file_faults(folder, dataset) if is_current else ()),
     ]
     shards = [shard for split in dataset.splits.values() for shard in split.shards]
     if problems := list(filter(None, faults)):
@@ -89,20 +89,21 @@ def _verify(folder: str, version: VersionName | None) -> Verified:
 
 
 def _with_index(folder: str, dataset: Dataset) -> Iterator[tuple[Shard, Compression, Table]]:
-    """Each shard with its ids and checksums. A damaged index is reported as a file."""
-    left = {
+    """Each shard with its part of the index, or with None if the index is damaged or lacks it."""
+    remaining = {
         s.path: (s, split.compression) for split in dataset.splits.values() for s in split.shards
     }
     published = Published(folder, dataset)
     tables = published.index.by_shard(["id", "crc"]) if published.index else ()
     for name, parts in itertools.groupby(tables, lambda part: part[0]):
-        if name in left:
-            yield *left.pop(name), pa.concat_tables(table for _, table in parts)
-    yield from ((*shard, None) for shard in left.values())
+        if name in remaining:
+            yield *remaining.pop(name), pa.concat_tables(table for _, table in parts)
+    yield from ((*shard, None) for shard in remaining.values())
 
 
 def _shard_fault(folder: str, shard: Shard, compression: Compression, index: Table) -> str | None:
-    count, crcs = 0, [] if index is None else index["crc"].to_pylist()
+    crcs = [] if index is None else index["crc"].to_pylist()
+    count = 0
     try:
         with shard.open(folder) as file:
             hashing = HashingReader(file)
@@ -129,10 +130,10 @@ def _shard_fault(folder: str, shard: Shard, compression: Compression, index: Tab
 def _file_fault(folder: str, file: File) -> str | None:
     try:
         with file.open(folder) as reader:
-            is_sound = HashingReader(reader).finish() == file.sha256
+            is_intact = HashingReader(reader).finish() == file.sha256
     except FileNotFoundError:
         return f"{file.path} is missing."
-    return None if is_sound else f"{file.path} does not have the SHA-256 that dataset.json gives."
+    return None if is_intact else f"{file.path} does not have the SHA-256 that dataset.json gives."
 
 
 def _count_faults(dataset: Dataset) -> Iterator[str]:
@@ -146,7 +147,7 @@ def _count_faults(dataset: Dataset) -> Iterator[str]:
         yield "dataset.json: the splits' kept rows do not add up to all kept rows."
 
 
-def _strays(folder: str, dataset: Dataset) -> Iterator[str]:
+def _foreign_file_faults(folder: str, dataset: Dataset) -> Iterator[str]:
     ours = {*dataset.replaces, *(file.path for file in dataset.all_files())}
     patterns = [split.pattern for split in dataset.splits.values()]
     for name in ownership.foreign_files(folder, (), ours, patterns):

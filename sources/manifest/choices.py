@@ -13,6 +13,8 @@ _MOST_CHOICES = 20  # as many as `listed` shows
 
 
 class Choice(NamedTuple):
+    """One way to read a table, and the flags that select it."""
+
     flags: str
     result: str  # sample cells, or a few words on what the flags give
 
