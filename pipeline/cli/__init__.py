@@ -1,4 +1,8 @@
-"""The `soundshard` command. Each subcommand is a module here that imports its work late."""
+"""The `soundshard` command.
+
+Each subcommand is a module here. It imports the code that does its work only when it runs, so that
+the command starts quickly.
+"""
 
 import gc
 import importlib
@@ -48,7 +52,7 @@ def soundshard() -> None:
 
 
 def script() -> None:
-    """`main`, in a process that runs nothing else."""
+    """The console script: tune the process, which runs nothing else, and call `main`."""
     # Threads would only cost start-up time: the work is spread over processes.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     beam_import.claim_process()
@@ -59,7 +63,7 @@ def script() -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    """Returns on success, and otherwise exits: with 1 if the run failed, 2 for wrong usage."""
+    """Run a command. If it fails, exit with status 1, or with 2 for wrong usage."""
     # Read from the raw arguments, because parsing them may be what fails.
     as_json = "--json" in (sys.argv[1:] if arguments is None else arguments)
     try:

@@ -1,4 +1,4 @@
-"""audax's make_tfrecords.py."""
+"""`soundshard compat audax`, which replaces audax's make_tfrecords.py."""
 
 import argparse
 import heapq
@@ -12,11 +12,11 @@ from soundshard.core.errors import UsageError, quoted
 from soundshard.pipeline.cli.compat.script import (
     Parser,
     Script,
-    order,
+    order_flags,
     positive,
     say,
-    settings,
-    sharding,
+    set_flags,
+    sharding_flags,
 )
 
 if TYPE_CHECKING:
@@ -57,14 +57,14 @@ _add(
 _add("--clip_larger_files", action="store_true", help="and cut longer ones to it")
 
 
-def _translate(flags: argparse.Namespace, asked: "Request") -> list[str]:
+def _translate(flags: argparse.Namespace, user_request: "Request") -> list[str]:
     from soundshard import storage
 
     split, threads = flags.split_name, flags.multiproc_threads
     if not re.fullmatch(r"\w[\w.+-]*", split):
         raise UsageError(f"--split_name {quoted(split)}: use letters, digits and . _ + -.")
-    columns = _columns(flags, asked)
-    overrides = [*_sample_rate(flags, asked, columns), *_length(flags)]
+    columns = _columns(flags, user_request)
+    overrides = [*_sample_rate(flags, user_request, columns), *_length(flags)]
     if flags.labels_delim != ",":
         overrides.append(f"labels.separator={json.dumps(flags.labels_delim, ensure_ascii=False)}")
     if flags.compression != "ZLIB":
@@ -77,9 +77,9 @@ def _translate(flags: argparse.Namespace, asked: "Request") -> list[str]:
         *("-o", flags.output_dir, "--recipe", "audax", "--labels-map", flags.labels_map),
         *("--audio-root", "."),
         *(word for role, name in columns.items() for word in ("--column", f"{role}={name}")),
-        *settings(*overrides),
-        *sharding(asked, "--records-per-shard", flags.files_per_record),
-        *order(asked, "--no-shuffle"),
+        *set_flags(*overrides),
+        *sharding_flags(user_request, "--records-per-shard", flags.files_per_record),
+        *order_flags(user_request, "--no-shuffle"),
         *("--keep-repeats", "--keep-splits"),
         *(() if threads is None else ("--workers", str(max(1, threads)))),
     ]
@@ -92,21 +92,23 @@ def _length(flags: argparse.Namespace) -> list[str]:
     return [seconds, "fit.long=crop"] if flags.clip_larger_files else [seconds]
 
 
-def _columns(flags: argparse.Namespace, asked: "Request") -> dict[str, str]:
-    """The script read two columns. One called `start` or `id` must not take on a meaning now."""
+def _columns(flags: argparse.Namespace, user_request: "Request") -> dict[str, str]:
+    """Use only the two columns that the script read, and ignore others such as `start` or `id`."""
     from soundshard.sources import SourceOptions
     from soundshard.sources.manifest.columns import ROLES, chosen_columns
 
     columns = dict.fromkeys(ROLES, "") | {"path": "files", "label": "labels"}
-    chosen = chosen_columns(SourceOptions(columns=asked.columns))
+    chosen = chosen_columns(SourceOptions(columns=user_request.columns))
     return {role: name for role, name in columns.items() if role not in chosen}
 
 
-def _sample_rate(flags: argparse.Namespace, asked: "Request", columns: dict[str, str]) -> list[str]:
-    """The reader takes every clip to be at its configured rate, which is that of the corpus."""
-    if any(override.startswith("audio.sample_rate=") for override in asked.overrides):
+def _sample_rate(
+    flags: argparse.Namespace, user_request: "Request", columns: dict[str, str]
+) -> list[str]:
+    """Keep the corpus's own sample rate, because audax's reader assumes it for every clip."""
+    if any(override.startswith("audio.sample_rate=") for override in user_request.overrides):
         return []
-    rates = _sampled_rates(flags, asked, columns)
+    rates = _sampled_rates(flags, user_request, columns)
     if not rates:
         return []  # no audio can be read, and the build says why
     rate, reason = _published_rate(flags), "the rate of the other splits"
@@ -115,7 +117,7 @@ def _sample_rate(flags: argparse.Namespace, asked: "Request", columns: dict[str,
     if set(rates) != {rate}:
         found = ", ".join(f"{count:,} at {hz:,} Hz" for hz, count in rates.most_common())
         say(
-            asked,
+            user_request,
             f"Warning: a sample of the clips has {found}. All will be at {rate:,} Hz, {reason}. "
             "If the trainer's sample_rate is another, add --set audio.sample_rate=HZ.",
         )
@@ -135,7 +137,7 @@ def _published_rate(flags: argparse.Namespace) -> int | None:
 
 
 def _sampled_rates(
-    flags: argparse.Namespace, asked: "Request", columns: dict[str, str]
+    flags: argparse.Namespace, user_request: "Request", columns: dict[str, str]
 ) -> Counter[int]:
     from soundshard import storage
     from soundshard.processing.audio.decode import claimed_rate
@@ -143,10 +145,10 @@ def _sampled_rates(
     from soundshard.storage.ahead import map_ahead
 
     options = SourceOptions(
-        columns={**columns, **asked.columns},
-        audio_root=storage.absolute(asked.audio_root or "."),
-        encoding=asked.encoding,
-        delimiter=asked.delimiter,
+        columns={**columns, **user_request.columns},
+        audio_root=storage.absolute(user_request.audio_root or "."),
+        encoding=user_request.encoding,
+        delimiter=user_request.delimiter,
     )
     rows = open_source(storage.absolute(flags.manifest_path), options).rows
     # By hash, since manifests are often sorted by class or by origin.

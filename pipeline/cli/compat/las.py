@@ -1,4 +1,7 @@
-"""Listen-Attend-Spell's preprocess.py and create_tfrecord.py, as one step."""
+"""`soundshard compat las`, which replaces Listen-Attend-Spell's two preprocessing scripts.
+
+Those are preprocess.py and create_tfrecord.py.
+"""
 
 import argparse
 import posixpath
@@ -6,13 +9,13 @@ from typing import TYPE_CHECKING
 
 from soundshard.core.errors import UsageError
 from soundshard.pipeline.cli.compat.script import (
-    OTHER_FILES,
+    ALLOW_UNUSED_FILES,
     Parser,
     Script,
-    order,
+    order_flags,
     positive,
     say,
-    settings,
+    set_flags,
 )
 
 if TYPE_CHECKING:
@@ -70,25 +73,27 @@ _add("--sample_rate", type=positive, default=16_000, metavar="HZ", help="(defaul
 _add("--augmentation", type=_boolean, default=False, metavar="BOOL", help="has no effect")
 
 
-def _translate(flags: argparse.Namespace, asked: "Request") -> list[str]:
+def _translate(flags: argparse.Namespace, user_request: "Request") -> list[str]:
     corpora = [f"{split}={path}" for split in _CORPUS_FLAGS if (path := getattr(flags, split))]
-    source = _from_audio(corpora, flags, asked) if corpora else _from_pickles(flags, asked)
+    source = (
+        _from_audio(corpora, flags, user_request) if corpora else _from_pickles(flags, user_request)
+    )
     out = flags.save_dir or f"data/tfrecord_{flags.feat_type}_bpe_5k"
     if not flags.save_dir:
-        say(asked, f"--save_dir defaults to {out}, which is where the trainer looks.")
+        say(user_request, f"--save_dir defaults to {out}, which is where the trainer looks.")
     return [
         *source,
-        *OTHER_FILES,
+        *ALLOW_UNUSED_FILES,
         *("-o", out, "--recipe", "las"),
-        *settings(*_tokens(flags, needs_vocabulary=bool(corpora))),
-        *order(asked, "--seed", "0"),
+        *set_flags(*_tokens(flags, needs_vocabulary=bool(corpora))),
+        *order_flags(user_request, "--seed", "0"),
         "--keep-splits",
     ]
 
 
-def _from_pickles(flags: argparse.Namespace, asked: "Request") -> list[str]:
+def _from_pickles(flags: argparse.Namespace, user_request: "Request") -> list[str]:
     folder = flags.feat_dir or _FEATURES_FOLDER
-    if not asked.allow_pickle:
+    if not user_request.allow_pickle:
         raise UsageError(
             f"The features in {folder} are pickles, and loading one can run any code. If you trust "
             "them, add --allow-pickle. To start from audio, name the subsets with "
@@ -97,13 +102,23 @@ def _from_pickles(flags: argparse.Namespace, asked: "Request") -> list[str]:
     return [folder, "--source-kind", "las-features"]
 
 
-def _from_audio(corpora: list[str], flags: argparse.Namespace, asked: "Request") -> list[str]:
+def _from_audio(
+    corpora: list[str], flags: argparse.Namespace, user_request: "Request"
+) -> list[str]:
     if flags.feat_dim is None:
-        say(asked, f"--feat_dim defaults to {_FEATURE_SIZE}, which run.sh trains with, and not 39.")
+        say(
+            user_request,
+            f"--feat_dim defaults to {_FEATURE_SIZE}, which run.sh trains with, and not 39.",
+        )
     if flags.feat_dir:
-        say(asked, f"Features go straight into the records; nothing is saved in {flags.feat_dir}.")
+        say(
+            user_request,
+            f"Features go straight into the records; nothing is saved in {flags.feat_dir}.",
+        )
     if flags.augmentation:
-        say(asked, "--augmentation has no effect: augmented audio never reached the records.")
+        say(
+            user_request, "--augmentation has no effect: augmented audio never reached the records."
+        )
     size = "num_coefficients" if flags.feat_type == "mfcc" else "num_bins"
     needed = {
         f"features.kind=speechpy-{flags.feat_type}": flags.feat_type != "mfcc",
@@ -113,7 +128,8 @@ def _from_audio(corpora: list[str], flags: argparse.Namespace, asked: "Request")
         "features.cmvn=false": not flags.cmvn,
         f"audio.sample_rate={flags.sample_rate}": flags.sample_rate != 16_000,
     }
-    return [*corpora, "--source-kind", "librispeech", *settings(*filter(needed.get, needed))]
+    overrides = [override for override, is_needed in needed.items() if is_needed]
+    return [*corpora, "--source-kind", "librispeech", *set_flags(*overrides)]
 
 
 def _tokens(flags: argparse.Namespace, needs_vocabulary: bool) -> list[str]:

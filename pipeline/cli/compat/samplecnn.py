@@ -1,16 +1,16 @@
-"""SampleCNN's build_dataset.py."""
+"""`soundshard compat samplecnn`, which replaces SampleCNN's build_dataset.py."""
 
 import argparse
 import posixpath
 from typing import TYPE_CHECKING
 
 from soundshard.pipeline.cli.compat.script import (
-    CARRY_ON,
-    OTHER_FILES,
+    ALLOW_REJECTS,
+    ALLOW_UNUSED_FILES,
     Parser,
     Script,
-    order,
-    settings,
+    order_flags,
+    set_flags,
 )
 
 if TYPE_CHECKING:
@@ -29,16 +29,16 @@ _add(
 )
 
 
-def _translate(flags: argparse.Namespace, asked: "Request") -> list[str]:
+def _translate(flags: argparse.Namespace, user_request: "Request") -> list[str]:
     folder = posixpath.join(flags.data_dir, flags.dataset)
     return [
         f"{folder}/raw",
         *("-o", f"{folder}/tfrecord", "--recipe", f"samplecnn-{flags.dataset}"),
         *("--source-kind", _SOURCE_KINDS[flags.dataset]),
-        *settings("audio.resampler=kaiser_best", "fit.short=stretch"),
-        *order(asked, "--seed", "123"),
-        *OTHER_FILES,
-        *CARRY_ON,
+        *set_flags("audio.resampler=kaiser_best", "fit.short=stretch"),
+        *order_flags(user_request, "--seed", "123"),
+        *ALLOW_UNUSED_FILES,
+        *ALLOW_REJECTS,
     ]
 
 

@@ -1,4 +1,4 @@
-"""A command that takes a script's flags, and runs the `build` command that they amount to."""
+"""What the compat commands share: parse a script's flags, and run the equivalent `build`."""
 
 import argparse
 import shlex
@@ -15,16 +15,17 @@ from soundshard.pipeline.console import Console
 if TYPE_CHECKING:
     from soundshard.pipeline.request import Request
 
-# Is given the script's flags and what the user added of build's. Returns arguments for build,
-# which the user's then follow, so that theirs win.
+# Takes the script's flags, and the `build` flags that the user added. Returns arguments for
+# `build`. The user's flags are put after those, so the user's win.
 Translate = Callable[[argparse.Namespace, "Request"], list[str]]
 
-CARRY_ON = ("--max-rejects", "100%")
-OTHER_FILES = ("--allow-unused", "*")  # the scripts never looked at the other files of a corpus
+ALLOW_REJECTS = ("--max-rejects", "100%")
+# The scripts never looked at the other files of a corpus.
+ALLOW_UNUSED_FILES = ("--allow-unused", "*")
 
 
 class Parser(argparse.ArgumentParser):
-    """The scripts used argparse, so their users' commands may rely on its abbreviations."""
+    """Parses a script's flags with argparse, as the scripts did, so abbreviations still work."""
 
     def __init__(self, name: str, description: str) -> None:
         epilog = "Flags of `soundshard build`, such as --workers, may follow."
@@ -36,6 +37,8 @@ class Parser(argparse.ArgumentParser):
 
 
 class Script(click.Command):
+    """A command that replaces one script. It prints the equivalent `build` command and runs it."""
+
     def __init__(self, parser: Parser, translate: Translate) -> None:
         super().__init__(parser.name, help=parser.description)
         self._parser, self._translate = parser, translate
@@ -48,14 +51,15 @@ class Script(click.Command):
         from soundshard import storage
 
         flags, added = ctx.params["flags"], ctx.params["added"]
-        asked = self._read_added(ctx, added)
-        with storage.for_build(asked.storage_settings(), asked.encoding):
-            arguments = [*self._translate(flags, asked), *added]
-        say(asked, shlex.join(["soundshard", "build", *arguments]))
+        user_request = self._read_added(ctx, added)
+        with storage.for_build(user_request.storage_settings(), user_request.encoding):
+            arguments = [*self._translate(flags, user_request), *added]
+        say(user_request, shlex.join(["soundshard", "build", *arguments]))
         with build.command.make_context("build", arguments, ctx.find_root()) as context:
             build.command.invoke(context)
 
     def _read_added(self, ctx: click.Context, added: list[str]) -> "Request":
+        """Parse the `build` flags that the user added, with placeholders for SOURCE and OUT."""
         known = [name for parameter in build.command.params for name in parameter.opts]
         for name in (word.partition("=")[0] for word in added if word.startswith("--")):
             if name not in known:
@@ -67,25 +71,26 @@ class Script(click.Command):
         return to_request(**given)
 
 
-def say(asked: "Request", text: str) -> None:
-    Console(asked.quiet).say(text)
+def say(user_request: "Request", text: str) -> None:
+    Console(user_request.quiet).say(text)
 
 
-def settings(*overrides: str) -> list[str]:
+def set_flags(*overrides: str) -> list[str]:
     return [word for override in overrides for word in ("--set", override)]
 
 
-def order(asked: "Request", *default: str) -> tuple[str, ...]:
+def order_flags(user_request: "Request", *default: str) -> tuple[str, ...]:
     """The flags for the order of records, unless the user has chosen one."""
-    return default if asked.seed is None and asked.shuffle else ()
+    return default if user_request.seed is None and user_request.shuffle else ()
 
 
-def sharding(asked: "Request", flag: str, number: int) -> tuple[str, ...]:
+def sharding_flags(user_request: "Request", flag: str, number: int) -> tuple[str, ...]:
     """The flag for the number of shards, unless the user has chosen one."""
-    return () if asked.num_shards or asked.records_per_shard else (flag, str(number))
+    return () if user_request.num_shards or user_request.records_per_shard else (flag, str(number))
 
 
 def positive(text: str) -> int:
+    """An argparse type for a whole number of 1 or more."""
     if not text.strip().isdecimal() or not int(text):
         raise argparse.ArgumentTypeError("must be a whole number, 1 or more")
     return int(text)

@@ -1,9 +1,15 @@
-"""tf-record-padded-batch.py, which had no flags."""
+"""`soundshard compat voxforge`, which replaces tf-record-padded-batch.py. That had no flags."""
 
 import argparse
 from typing import TYPE_CHECKING
 
-from soundshard.pipeline.cli.compat.script import CARRY_ON, OTHER_FILES, Parser, Script, order
+from soundshard.pipeline.cli.compat.script import (
+    ALLOW_REJECTS,
+    ALLOW_UNUSED_FILES,
+    Parser,
+    Script,
+    order_flags,
+)
 
 if TYPE_CHECKING:
     from soundshard.pipeline.request import Request
@@ -11,13 +17,13 @@ if TYPE_CHECKING:
 _parser = Parser("voxforge", "./Voxforge to MFCCs and CTC targets in ./data.")
 
 
-def _translate(flags: argparse.Namespace, asked: "Request") -> list[str]:
+def _translate(flags: argparse.Namespace, user_request: "Request") -> list[str]:
     return [
         "train=Voxforge",
         *("-o", "data", "--recipe", "voxforge-ctc", "--source-kind", "voxforge"),
-        *order(asked, "--seed", "0"),
-        *OTHER_FILES,
-        *CARRY_ON,  # the script never noticed a prompt whose audio was not there
+        *order_flags(user_request, "--seed", "0"),
+        *ALLOW_UNUSED_FILES,
+        *ALLOW_REJECTS,  # the script never noticed a prompt whose audio was not there
     ]
 
 

@@ -1,4 +1,4 @@
-"""gsoc-wav2vec2's make_tfrecords.py."""
+"""`soundshard compat wav2vec2`, which replaces gsoc-wav2vec2's make_tfrecords.py."""
 
 import argparse
 import os
@@ -7,14 +7,13 @@ import re
 from typing import TYPE_CHECKING
 
 from soundshard.pipeline.cli.compat.script import (
-    CARRY_ON,
-    OTHER_FILES,
+    ALLOW_REJECTS,
+    ALLOW_UNUSED_FILES,
     Parser,
     Script,
-    order,
     positive,
-    settings,
-    sharding,
+    set_flags,
+    sharding_flags,
 )
 
 if TYPE_CHECKING:
@@ -40,22 +39,23 @@ _add(
 _add("-n", "--num_shards", type=positive, default=1, metavar="N", help="(default: 1)")
 
 
-def _translate(flags: argparse.Namespace, asked: "Request") -> list[str]:
+def _translate(flags: argparse.Namespace, user_request: "Request") -> list[str]:
     from soundshard import storage
 
     prefix = posixpath.basename(storage.absolute(flags.tfrecord_dir))
     split = re.sub(r"[^\w.+-]|^\W|^$", "_", prefix)[:60]
-    overrides = ["shards.name=" + re.sub(r"[{}]", r"\g<0>\g<0>", prefix) + "-{index}.tfrecord"]
+    escaped_prefix = prefix.replace("{", "{{").replace("}", "}}")
+    overrides = [f"shards.name={escaped_prefix}-{{index}}.tfrecord"]
     if os.path.exists(_VOCABULARY):
         overrides.append(f"text.vocabulary={_VOCABULARY}")
     return [
         f"{split}={flags.data_dir}",
         *("-o", flags.tfrecord_dir, "--recipe", "wav2vec2", "--source-kind", "librispeech"),
-        *settings(*overrides),
-        *sharding(asked, "--num-shards", flags.num_shards),
-        *order(asked, "--seed", "0"),  # the reader trains in stored order
-        *OTHER_FILES,
-        *CARRY_ON,  # the script passed over transcripts whose audio was not there
+        *set_flags(*overrides),
+        *sharding_flags(user_request, "--num-shards", flags.num_shards),
+        *order_flags(user_request, "--seed", "0"),  # the reader trains in stored order
+        *ALLOW_UNUSED_FILES,
+        *ALLOW_REJECTS,  # the script passed over transcripts whose audio was not there
     ]
 
 
