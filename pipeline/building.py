@@ -1,4 +1,4 @@
-"""A build from end to end: claim the output, prepare the job, run its graph, sum it up."""
+"""Run a build from start to end: claim the output, prepare the job, run it, and summarise."""
 
 import contextlib
 import dataclasses
@@ -39,7 +39,10 @@ def build(request: Request) -> Summary:
 
 @takes_request_fields
 def prepare(request: Request) -> contextlib.AbstractContextManager[Job]:
-    """Hold `out` and give the job that the public transforms take, for a pipeline of your own."""
+    """Prepare a build for a Beam pipeline of your own.
+
+    The `with` block holds the claim on `out`, and gets the `Job` that the public transforms take.
+    """
     return _job_for_user(dataclasses.replace(request, step=OWN_PIPELINE))
 
 
@@ -54,7 +57,7 @@ def _run_request(request: Request) -> Summary:
         request.beam_flags, workers=request.workers, bucket=request.bucket
     )
     runner.check(_locations(request))
-    # A rerun often needs no workers at all.
+    # Workers are started early only for a first build, because a rerun often needs none.
     is_first = not storage.stat(storage.join(request.destination, DATASET))
     try:
         with (
@@ -99,11 +102,12 @@ def _job_for_user(request: Request) -> Iterator[Job]:
 class _Prepared(NamedTuple):
     job: Job
     held_claim: claim.HeldClaim
-    before: Dataset | None  # as a run that ended well left it
+    before: Dataset | None  # the dataset in OUT, unless its run was cut off while publishing
 
 
 @contextlib.contextmanager
 def _prepared(request: Request, console: Console) -> Iterator[_Prepared]:
+    """Claim the output and prepare the job. If the block fails, write the known rejects."""
     recipes = Recipes(request)
     beam_import.spare_pandas()
     with (
@@ -118,15 +122,17 @@ def _prepared(request: Request, console: Console) -> Iterator[_Prepared]:
             earlier = earlier_datasets(
                 request, current or ownership.recover(job.out, request.rebuild)
             )
-            # Listings of archives hold transcripts, of which --exclude must leave nothing behind.
+            # Cached listings of archives hold transcripts, so they must not outlive --exclude.
             excludes = bool(request.exclude) or earlier.has_exclusions
-            listings = job.path("archives") if excludes else _listings(request)
+            listings = job.path("archives") if excludes else _archive_listings_folder(request)
             storage.current().keep_archives_in(listings, job.path("unpacked"))
             rejects = prepare_job(request, recipes, job, earlier, console)
             if job.plan.shards:
                 open_archives().unpack_pending()
             if not request.keep_splits:
-                open_archives().delete_listings(_listings(request), keep_used=not excludes)
+                open_archives().delete_listings(
+                    _archive_listings_folder(request), keep_used=not excludes
+                )
         except SoundshardError:
             with contextlib.suppress(SoundshardError):
                 storage.delete_tree(job.path())
@@ -148,8 +154,10 @@ def _prepared(request: Request, console: Console) -> Iterator[_Prepared]:
 def _run_graph(
     request: Request, runner: Runner, job: Job, held_claim: claim.HeldClaim, console: Console
 ) -> bool:
+    """Run the job. Return False if it was only submitted, or if this is a dry run."""
+
     def graph(pipeline: Any) -> None:
-        from soundshard.pipeline.graph import add_graph  # late: workers can start meanwhile
+        from soundshard.pipeline.graph import add_graph  # slow, so workers start first
 
         add_graph(pipeline, job, request.step)
 
@@ -165,7 +173,7 @@ def _run_graph(
 
 
 def _attach(request: Request, runner: Runner, orphan: claim.Claim | None) -> bool:
-    """Wait for the job that this very command submitted before it was cut off."""
+    """Wait for a job that the same command submitted earlier. Return False if there is none."""
     if not orphan or not orphan.job or orphan.command != _command_digest(request):
         return False
     with failures.explained():
@@ -189,11 +197,12 @@ def _new_job(request: Request) -> Iterator[Job]:
         yield Job(run, out, work, status_folder, storage.current())
 
 
-def _listings(request: Request) -> str:
+def _archive_listings_folder(request: Request) -> str:
     return storage.join(request.destination, STATE_FOLDER, "archives")
 
 
 def _locations(request: Request) -> dict[str, str]:
+    """Each location that the request names, with what to call it in a message."""
     locations = {source.location: "a source" for source in request.named_sources()}
     named = {
         "--audio-root": request.audio_root,
@@ -212,6 +221,7 @@ def _command_digest(request: Request) -> str:
 
 @contextlib.contextmanager
 def _pending_removals(request: Request) -> Iterator[None]:
+    """If a run with --exclude fails, add a note that nothing may have been removed yet."""
     try:
         yield
     except BaseException as error:

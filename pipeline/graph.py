@@ -1,4 +1,4 @@
-"""The one graph, the same on every runner."""
+"""The Beam graph of a build. It is the same on every runner."""
 
 from typing import Any
 
@@ -20,6 +20,7 @@ from soundshard.transforms.write_shards import write_shards
 
 
 def add_graph(pipeline: beam.Pipeline, job: Job, step: Any = None) -> None:
+    """Add a build's transforms to `pipeline`. `step` is the user's own step, if any."""
     clips = pipeline | ReadCorpus(job) | Decode(job)
     if step is not None:
         clips |= as_transform(step)
@@ -27,7 +28,10 @@ def add_graph(pipeline: beam.Pipeline, job: Job, step: Any = None) -> None:
 
 
 class WriteDataset(beam.PTransform):
-    """Clips → a published dataset, which accounts for every row that `ReadCorpus` read."""
+    """Encodes and shuffles clips, writes the shards, and publishes the dataset.
+
+    It checks that every row which `ReadCorpus` read was kept, filtered or rejected.
+    """
 
     def __init__(self, job: Job) -> None:
         super().__init__()
@@ -46,4 +50,5 @@ class WriteDataset(beam.PTransform):
 
 
 def _publish_after(_: bytes, shards: list[str], job: Job) -> None:
+    """`shards` is a side input only so that Beam waits until every shard is written."""
     job.files.call(publish, job)

@@ -1,4 +1,4 @@
-"""Say what a clean build would give and take, from the rows and a sample of the audio."""
+"""`plan`: estimate a build's size and time from its rows and a sample of the audio."""
 
 import tempfile
 from collections import Counter
@@ -23,13 +23,15 @@ from soundshard.pipeline.publishing import refusals
 from soundshard.pipeline.request import Request, takes_request_fields
 from soundshard.transforms.work.job import Job
 
-# What a sample does not show: starting up, and moving records on a fast local disk.
+# Costs that a sample does not measure: starting up, and moving records on a fast local disk.
 _START_SECONDS = 2
 _ROW_SECONDS = 2e-4
 _BYTE_SECONDS = 2e-9
 
 
 class SplitForecast(msgspec.Struct):
+    """The estimated size of one split."""
+
     rows: int
     records: int
     hours: float
@@ -42,9 +44,9 @@ class RerunForecast(msgspec.Struct):
 
     rows_to_decode: int
     rows_to_reuse: int
-    shards_to_write: int  # at most: one that would come out the same is left alone
+    shards_to_write: int  # an upper bound: a shard that comes out the same is not rewritten
     bytes_to_write: int  # before compression
-    history_bytes: int  # at most: what the earlier versions take once it has published
+    history_bytes: int  # an upper bound on the size of the earlier versions after this build
     notes: list[str]
 
     def __str__(self) -> str:
@@ -61,11 +63,13 @@ class RerunForecast(msgspec.Struct):
 
 
 class Forecast(msgspec.Struct, kw_only=True):
+    """What `plan` returns. `str()` of it is the text that `soundshard plan` prints."""
+
     rows: int
     filtered: dict[str, int]  # by reason, as far as is known without decoding
     rejected: dict[str, int]
     splits: dict[str, SplitForecast]
-    work_bytes: int  # the disk that a clean build needs, and what the history keeps beside it
+    work_bytes: int  # the work space of a clean build, plus the earlier versions that are kept
     seconds: float
     workers: int
     descriptions: dict[str, dict[str, Any]] = msgspec.field(default_factory=dict)  # by source
@@ -104,7 +108,10 @@ def _cells(split: SplitForecast) -> list[str]:
 
 @takes_request_fields
 def plan(request: Request) -> Forecast:
-    """Estimate a clean build with these arguments, and a rerun if it is one. It writes nothing."""
+    """Estimate a clean build with these arguments, and a rerun if there are earlier results.
+
+    It writes nothing to the output folder.
+    """
     return forecast(request)
 
 
@@ -129,11 +136,11 @@ def _forecast(request: Request) -> Forecast:
         expected = {split: sizer.estimate(split) for split in scan.splits}
         splits = {
             split: SplitForecast(
-                scan.splits[split].rows,
-                round(estimate.records),
-                estimate.seconds / 3600,
-                round(estimate.bytes),
-                sizer.sharding(split)[0],
+                rows=scan.splits[split].rows,
+                records=round(estimate.records),
+                hours=estimate.seconds / 3600,
+                bytes=round(estimate.bytes),
+                shards=sizer.sharding(split)[0],
             )
             for split, estimate in expected.items()
         }
@@ -174,9 +181,9 @@ def _rerun(decisions: WorkDecisions, current: Published | None, request: Request
 
 
 def _history_bytes(decisions: WorkDecisions, current: Dataset, request: Request) -> int:
-    """Assumes that a new version replaces every file but the shards that stay."""
-    earlier, files = current.kept_versions[:-1], list(current.kept_files.values())
-    files = [file for file in files if file.path]
+    """The size of the earlier versions after this build, if it replaces all but the kept shards."""
+    earlier = current.kept_versions[:-1]
+    files = [file for file in current.kept_files.values() if file.path]
     if any(split.shards for split in decisions.splits.values()):
         staying = {s.published[n].sha256 for s in decisions.splits.values() for n in s.kept}
         replaced = sum(file.bytes for file in current.all_files() if file.sha256 not in staying)

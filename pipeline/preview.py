@@ -1,4 +1,4 @@
-"""The first rows as they were understood, so that a misreading shows before anything is built."""
+"""Show how the first rows were read, so that the user sees a mistake before building."""
 
 import itertools
 from collections import defaultdict
@@ -15,6 +15,8 @@ _ROWS_SHOWN = 5
 
 
 class RowPreview(msgspec.Struct):
+    """One row as `plan` shows it."""
+
     id: str
     origin: str
     audio: str
@@ -33,7 +35,7 @@ class RowPreview(msgspec.Struct):
         part = f"{start:.10g} s to {end}" if start or self.duration else "whole"
         channel = "" if self.channel is None else f", channel {self.channel}"
         cells = {
-            "audio": f"{quoted(self.audio) if not self.audio.isprintable() else self.audio}",
+            "audio": self.audio if self.audio.isprintable() else quoted(self.audio),
             "range": part + channel,
             "text": self.text and quoted(self.text),
             "labels": ", ".join(map(quoted, self.labels)),
@@ -41,14 +43,23 @@ class RowPreview(msgspec.Struct):
             "split": self.split,
             "dropped": self.dropped,
         }
-        return [f"  {self.origin}", *(f"    {key:8} {it}" for key, it in cells.items() if it)]
+        filled = [f"    {key:8} {value}" for key, value in cells.items() if value]
+        return [f"  {self.origin}", *filled]
 
 
 def first_rows(rows: Iterable[Row]) -> list[RowPreview]:
     return [
         RowPreview(
-            *(row.id, row.origin, row.path, row.channel, row.offset, row.duration),
-            *(row.text, row.labels, row.speaker, row.split),
+            id=row.id,
+            origin=row.origin,
+            audio=row.path,
+            channel=row.channel,
+            offset=row.offset,
+            duration=row.duration,
+            text=row.text,
+            labels=row.labels,
+            speaker=row.speaker,
+            split=row.split,
             dropped=row.drop.message if row.drop else None,
         )
         for row in itertools.islice(rows, _ROWS_SHOWN)
@@ -73,4 +84,5 @@ def description_lines(descriptions: Mapping[str, dict[str, Any]]) -> list[str]:
 
 
 def preview_lines(rows: Sequence[RowPreview]) -> list[str]:
-    return ["The first rows, as they were understood:", *(s for r in rows for s in r.lines()), ""]
+    lines = [line for row in rows for line in row.lines()]
+    return ["The first rows, as they were understood:", *lines, ""]

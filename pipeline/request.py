@@ -1,4 +1,4 @@
-"""Everything that a user can ask of a build."""
+"""`Request`: the arguments of a build, checked and in one object."""
 
 import functools
 import inspect
@@ -17,7 +17,7 @@ from soundshard.dataset.model import STATE_FOLDER
 
 Path = str | os.PathLike[str]
 
-_ALLOWANCE = re.compile(r"(\d+)|(\d+(?:\.\d*)?|\.\d+) ?%")
+_COUNT_OR_PERCENT = re.compile(r"(\d+)|(\d+(?:\.\d*)?|\.\d+) ?%")
 _SAMPLE = re.compile(r"(\d+\.?\d*|\.\d+) ?(%|h|hrs?|hours?|mins?|minutes?)", re.IGNORECASE)
 _STORAGE_FLAGS = re.compile(r"--(s3_\w+|project|no_auth|impersonate_service_account)(?:=(.*))?")
 
@@ -94,8 +94,9 @@ class Request:
     config_file: Path | None = None
 
     def __post_init__(self) -> None:
-        for problem in self._problems():
-            raise UsageError(problem)
+        if problems := self._problems():
+            raise UsageError(problems[0])
+        # These two raise UsageError if the text cannot be parsed.
         if self.sample is not None:
             sample_size(self.sample)
         self.max_change_percent()
@@ -108,7 +109,7 @@ class Request:
     def work_folder(self) -> str:
         if self.work_dir is None:
             return storage.join(self.destination, STATE_FOLDER, "work")
-        # A folder of its own, since it is removed whole and outputs may share one --work-dir.
+        # Each output gets a subfolder, which can be deleted even if others share --work-dir.
         name = f"soundshard-{xxhash.xxh3_64_hexdigest(os.fsencode(self.destination))}"
         return storage.join(storage.absolute(self.work_dir), name)
 
@@ -122,19 +123,21 @@ class Request:
         return [_parse_source(source) for source in _one_or_many(self.sources)]
 
     def shard_counts(self) -> Mapping[str, int]:
+        """--num-shards by split. The key "*" stands for every split that is not named."""
         if isinstance(self.num_shards, Mapping):
             return self.num_shards
         return {} if self.num_shards is None else {"*": self.num_shards}
 
     def allowed_rejects(self, rows: int) -> int:
-        match = _ALLOWANCE.fullmatch(str(self.max_rejects))
+        """--max-rejects as a count, for a build of this many rows."""
+        match = _COUNT_OR_PERCENT.fullmatch(str(self.max_rejects))
         assert match
         return int(match[1]) if match[1] else int(rows * float(match[2]) / 100 + 1e-9)
 
     def max_change_percent(self) -> float | None:
         if self.max_change is None:
             return None
-        match = _ALLOWANCE.fullmatch(str(self.max_change))
+        match = _COUNT_OR_PERCENT.fullmatch(str(self.max_change))
         if not match or match[2] is None:
             raise UsageError(
                 f"--max-change takes a percentage, as in 10%, not {quoted(str(self.max_change))}."
@@ -147,6 +150,7 @@ class Request:
         return f"{shares} by {self.split_by or 'id'}" if shares else ""
 
     def storage_settings(self) -> dict[str, str]:
+        """The Beam flags that also set up our own access to S3 and Cloud Storage."""
         matches = filter(None, map(_STORAGE_FLAGS.fullmatch, self.beam_flags))
         return {match[1]: "true" if match[2] is None else match[2] for match in matches}
 
@@ -158,6 +162,7 @@ class Request:
             ("--workers", self.workers),
         ]
         shares = list((self.split or {}).values())
+        # Each message, with the condition under which it applies.
         faults = {
             "Name at least one manifest or corpus folder.": not self.sources,
             "Name the output folder.": not os.fspath(self.out),
@@ -178,7 +183,7 @@ class Request:
                 shares and not (min(shares) > 0 and abs(sum(shares) - 1) < 1e-6)
             ),
             f"--max-rejects takes a count or a percentage, not {quoted(str(self.max_rejects))}.": (
-                not _ALLOWANCE.fullmatch(str(self.max_rejects))
+                not _COUNT_OR_PERCENT.fullmatch(str(self.max_rejects))
             ),
             **{f"{flag} must be 1 or more.": True for flag, n in counts if n is not None and n < 1},
         }
@@ -186,7 +191,7 @@ class Request:
 
 
 def sample_size(text: str) -> tuple[float, float]:
-    """A share and a number of seconds, of which one is 0."""
+    """Parse --sample into (share, seconds). The one that the text does not give is 0."""
     if match := _SAMPLE.fullmatch(str(text).strip()):
         number, unit = float(match[1]), match[2][0].lower()
         if unit == "%" and 0 < number <= 100:
@@ -230,5 +235,5 @@ def _taking_arguments_of(
     return decorate
 
 
-# Lets callers, help() and type checkers see a function of a Request as taking its fields.
+# A decorator that turns `f(request)` into `f(sources, out, ...)`, also for help() and for mypy.
 takes_request_fields = _taking_arguments_of(Request)

@@ -1,4 +1,4 @@
-"""What a build gives back, for people and for programs."""
+"""The summary that a build returns and prints."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -7,13 +7,15 @@ from typing import Literal
 import msgspec
 
 from soundshard.core import words
-from soundshard.dataset.model import FILTERED, REJECTS, Counts, Dataset, Lengths
+from soundshard.dataset.model import FILTERED, REJECTS, Counts, Dataset, Lengths, Shard
 
-_SPREAD = "min/mean/max"
-_HEADING = ["split", "records", "hours", "size", "shards", f"audio {_SPREAD}", f"labels {_SPREAD}"]
+_RANGE = "min/mean/max"
+_HEADING = ["split", "records", "hours", "size", "shards", f"audio {_RANGE}", f"labels {_RANGE}"]
 
 
 class SplitSummary(msgspec.Struct):
+    """The size of one published split."""
+
     records: int
     hours: float
     bytes: int
@@ -23,6 +25,8 @@ class SplitSummary(msgspec.Struct):
 
 
 class Summary(msgspec.Struct, kw_only=True):
+    """What `build` returns. `str()` of it is the text that `soundshard build` prints."""
+
     out: str
     status: Literal["published", "unchanged", "submitted", "dry run"]
     version: int | None = None  # the current one, after this run
@@ -40,6 +44,8 @@ class Summary(msgspec.Struct, kw_only=True):
         if self.status == "dry run":
             return "Dry run: the options and the graph are valid. Nothing was submitted."
         counts, elapsed = self.counts, words.duration(self.elapsed_seconds)
+        see_filtered = f" (see {FILTERED})" if counts.filtered else ""
+        see_rejects = f" (see {REJECTS})" if counts.rejected else ""
         headline = (
             f"Published {self.out} in {elapsed}, as version {self.version}."
             if self.status == "published"
@@ -50,17 +56,17 @@ class Summary(msgspec.Struct, kw_only=True):
                 headline,
                 f"{words.count(counts.rows, 'row')}: {counts.kept:,} kept "
                 f"({counts.decoded:,} decoded, {counts.reused:,} reused), "
-                f"{counts.filtered:,} filtered{f' (see {FILTERED})' * bool(counts.filtered)}, "
-                f"{counts.rejected:,} rejected{f' (see {REJECTS})' * bool(counts.rejected)}.",
-                *self._kept_shards(),
+                f"{counts.filtered:,} filtered{see_filtered}, "
+                f"{counts.rejected:,} rejected{see_rejects}.",
+                *self._shards_written(),
                 *self.notes,
                 "",
-                *words.table([_HEADING, *(_line(*split) for split in self.splits.items())]),
+                *words.table([_HEADING, *(_table_row(*split) for split in self.splits.items())]),
                 *(f"Warning: {warning}" for warning in self.warnings),
             ]
         )
 
-    def _kept_shards(self) -> list[str]:
+    def _shards_written(self) -> list[str]:
         shards = sum(split.shards for split in self.splits.values())
         line = f"Wrote {self.new_shards:,} of {shards:,} shards ({words.size(self.new_bytes)})."
         return [line] if 0 < self.new_shards < shards else []
@@ -69,14 +75,9 @@ class Summary(msgspec.Struct, kw_only=True):
 def summarize(
     out: str, dataset: Dataset, before: Dataset | None, notes: list[str], elapsed: float
 ) -> Summary:
-    old, now = (
-        {shard.path: shard for split in one.splits.values() for shard in split.shards}
-        if one
-        else {}
-        for one in (before, dataset)
-    )
-    hashes = {shard.sha256 for shard in old.values()}
-    new = [shard for shard in now.values() if shard.sha256 not in hashes]
+    """Summarise `dataset`. `before` is the dataset that the build replaced, if any."""
+    old_hashes = {shard.sha256 for shard in _all_shards(before)} if before else set()
+    new = [shard for shard in _all_shards(dataset) if shard.sha256 not in old_hashes]
     changed = before is None or before.version != dataset.version or dataset.counts.decoded
     return Summary(
         out=out,
@@ -85,24 +86,28 @@ def summarize(
         counts=dataset.counts,
         splits={
             name: SplitSummary(
-                split.records,
-                split.seconds / 3600,
-                sum(shard.bytes for shard in split.shards),
-                len(split.shards),
-                split.audio_lengths,
-                split.label_lengths,
+                records=split.records,
+                hours=split.seconds / 3600,
+                bytes=sum(shard.bytes for shard in split.shards),
+                shards=len(split.shards),
+                audio_lengths=split.audio_lengths,
+                label_lengths=split.label_lengths,
             )
             for name, split in dataset.splits.items()
         },
         warnings=dataset.warnings,
-        notes=[*notes, *_resampling(dataset)],
+        notes=[*notes, *_resampling_notes(dataset)],
         new_shards=len(new),
         new_bytes=sum(shard.bytes for shard in new),
         elapsed_seconds=round(elapsed, 3),
     )
 
 
-def _resampling(dataset: Dataset) -> Iterator[str]:
+def _all_shards(dataset: Dataset) -> list[Shard]:
+    return [shard for split in dataset.splits.values() for shard in split.shards]
+
+
+def _resampling_notes(dataset: Dataset) -> Iterator[str]:
     by_target: dict[int, Counter[int]] = defaultdict(Counter)
     for split in dataset.splits.values():
         target = split.recipe["audio"]["sample_rate"]
@@ -115,19 +120,19 @@ def _resampling(dataset: Dataset) -> Iterator[str]:
         yield f"Resampled to {target:,} Hz: {count}, from {sources} Hz."
 
 
-def _line(name: str, split: SplitSummary) -> list[str]:
+def _table_row(name: str, split: SplitSummary) -> list[str]:
     return [
         name,
         f"{split.records:,}",
         f"{split.hours:,.3f}",
         words.size(split.bytes),
         f"{split.shards:,}",
-        _spread(split.audio_lengths),
-        _spread(split.label_lengths),
+        _min_mean_max(split.audio_lengths),
+        _min_mean_max(split.label_lengths),
     ]
 
 
-def _spread(lengths: Lengths | None) -> str:
+def _min_mean_max(lengths: Lengths | None) -> str:
     if lengths is None:
         return "-"
     if lengths.unit == "seconds":

@@ -1,6 +1,7 @@
-"""Put together the next dataset from its shards: dataset.json, and the files beside it.
+"""Assemble the next dataset from its shards: dataset.json, and the files beside it.
 
-The shards' parts of the index are joined as a stream, and each split is described on the way.
+Each shard has its own part of the index. The parts are joined as a stream, and the statistics of
+each split are added up in the same pass.
 """
 
 import contextlib
@@ -39,9 +40,10 @@ def assemble(
     account: RowAccounting,
     latest: Published | None,
 ) -> Iterator[tuple[Dataset, Contents]]:
-    """`shards` has every split's, in their final order. The dataset's `files` are left empty.
+    """Yield the next dataset and the content of its small files. Its `files` are left empty.
 
-    `latest` is the dataset in OUT, or else the one that --reuse-from names.
+    `shards` has the shards of every split, in their final order. `latest` is the dataset in OUT, or
+    else the one that --reuse-from names.
     """
     plan = job.plan
     old = {name: latest.dataset.splits[name] for name in plan.kept_splits} if latest else {}
@@ -60,12 +62,19 @@ def assemble(
                         listing.add(line)
             for folder in filter(None, (split.vocabulary for split in old.values())):
                 vocabularies[folder] = vocabularies.get(folder) or latest.vocabulary(folder)
-        moments = {one.sha256: one.moments for own in shards.values() for one in own if one.moments}
-        small = {
+        moments = {
+            one.sha256: one.moments
+            for split_shards in shards.values()
+            for one in split_shards
+            if one.moments
+        }
+        small_files = {
             **({model.LABEL_MAP: model.pretty_json(labels)} if labels else {}),
             **({model.MOMENTS: msgspec.msgpack.encode(moments)} if moments else {}),
             **{
-                f"{at}/{n}": data for at, files in vocabularies.items() for n, data in files.items()
+                f"{folder}/{name}": data
+                for folder, files in vocabularies.items()
+                for name, data in files.items()
             },
             **_shard_lists(job.out, splits),
             **interop.tfds_files(plan.recipe["name"], splits, labels),
@@ -91,10 +100,10 @@ def assemble(
             ],
         )
         if plan.exclusions:
-            small[model.EXCLUSIONS] = plan.exclusions.to_json()
+            small_files[model.EXCLUSIONS] = plan.exclusions.to_json()
         if latest and (departed := held_out.departed_after(latest, splits, IndexFile(index))):
-            small[model.HELD_OUT] = departed
-        contents: Contents = {name: io.BytesIO(data) for name, data in small.items()}
+            small_files[model.HELD_OUT] = departed
+        contents: Contents = {name: io.BytesIO(data) for name, data in small_files.items()}
         listings = {model.REJECTS: account.rejects.file, model.FILTERED: account.filtered.file}
         yield dataset, {model.INDEX: index, **listings, **offsets, **contents}
 
@@ -106,14 +115,23 @@ def _join_shards(
     account: RowAccounting,
     writer: IndexWriter,
 ) -> tuple[dict[str, Split], Contents]:
-    """Writes the index, and gives the splits and the files of offsets. `old` splits stay as is."""
-    names = {split: _names(job, split, len(own), old.get(split)) for split, own in shards.items()}
+    """Write the index, and return the splits and the files of record offsets.
+
+    `old` are the splits that --keep-splits leaves as they are.
+    """
+    names = {
+        split: _shard_names(job, split, len(split_shards), old.get(split))
+        for split, split_shards in shards.items()
+    }
     splits, offsets = {}, defaultdict[str, IO[bytes]](io.BytesIO)
     schemas, used = job.plan.schemas | account.schemas, set[int]()
-    for split, own in shards.items():
-        tally, named = _Tally(), dict(zip((one.path for one in own), names[split], strict=True))
-        for shard, table in job.tables(own):
-            name = named[shard.path]
+    for split, split_shards in shards.items():
+        tally, name_of_path = (
+            _Tally(),
+            dict(zip((one.path for one in split_shards), names[split], strict=True)),
+        )
+        for shard, table in job.tables(split_shards):
+            name = name_of_path[shard.path]
             writer.add(split, name, table)
             tally.add(table)
             if shard.compression == "none":
@@ -124,18 +142,20 @@ def _join_shards(
                 old[split].counts, decoded=0, reused=old[split].counts.kept
             )
             # Copies, because staging marks them, and the old dataset must stay as it was read.
-            own_shards = list(map(_described, names[split], own))
-            splits[split] = msgspec.structs.replace(old[split], counts=counts, shards=own_shards)
+            entries = list(map(_shard_entry, names[split], split_shards))
+            splits[split] = msgspec.structs.replace(old[split], counts=counts, shards=entries)
         elif repeated := tally.repeated_ids():
-            raise _repeated(job, own, repeated)
+            raise _repeated_id_error(job, split_shards, repeated)
         else:
             merged = tally.merged(schemas)
-            splits[split] = _describe(job, own, names, tally, merged, account.counts[split])
+            splits[split] = _split_entry(
+                job, split_shards, names, tally, merged, account.counts[split]
+            )
     writer.finish({key: schemas[key] for key in sorted(used)})
     return splits, offsets
 
 
-def _describe(
+def _split_entry(
     job: Job,
     shards: Sequence[RecordFile],
     names: Mapping[str, list[str]],
@@ -158,7 +178,7 @@ def _describe(
         label_lengths=tally.lengths("tokens", "characters", "labels"),
         compression=job.recipe(split).output.compression,
         pattern=naming.own_pattern(pattern, names[split], others),
-        shards=list(map(_described, names[split], shards)),
+        shards=list(map(_shard_entry, names[split], shards)),
         schema=merged,
         recipe=plan.recipe,
         vocabulary=plan.vocabulary if job.plan.vocabularies[plan.vocabulary] else None,
@@ -173,24 +193,24 @@ def _describe(
     )
 
 
-def _names(job: Job, split: str, count: int, old: Split | None) -> list[str]:
+def _shard_names(job: Job, split: str, count: int, old: Split | None) -> list[str]:
     if old:
         return [shard.path for shard in old.shards]
     shards = naming.shards_of(job.plan.splits[split].recipe, job.plan.appends)
     return naming.shard_names(shards, split, count)
 
 
-def _described(name: str, one: RecordFile) -> Shard:
+def _shard_entry(name: str, one: RecordFile) -> Shard:
     return Shard(
         path=name, bytes=one.bytes, sha256=one.sha256, records=one.records, contents=one.contents
     )
 
 
 class _Tally:
-    """What dataset.json says of a split's records, added up part by part."""
+    """Adds up the statistics of a split's records, one part of the index at a time."""
 
     def __init__(self) -> None:
-        self.schemas: dict[int, str] = {}  # each with a file whose record has it
+        self.schemas: dict[int, str] = {}  # schema key → one source file, for messages
         self.sums: dict[str, float] = defaultdict(float)
         self.source_rates: Counter[int] = Counter()
         self._counts: Counter[str] = Counter()
@@ -223,7 +243,7 @@ class _Tally:
         return merged
 
     def lengths(self, *units: str) -> Lengths | None:
-        """In the first of the units that has something to count."""
+        """The least, mean and greatest length, in the first of `units` that the records have."""
         for unit in filter(self.sums.get, units):
             least, most = min(self._extremes[unit]), max(self._extremes[unit])
             mean = self.sums[unit] / self._counts[unit]
@@ -231,11 +251,12 @@ class _Tally:
         return None
 
     def repeated_ids(self) -> set[int]:
+        """The hash of one id that occurs twice, or an empty set."""
         hashes = np.sort(np.frombuffer(self._ids, np.int64))
         return set(hashes[1:][hashes[1:] == hashes[:-1]][:1].tolist())
 
 
-def _repeated(job: Job, shards: Sequence[RecordFile], hashes: set[int]) -> SoundshardError:
+def _repeated_id_error(job: Job, shards: Sequence[RecordFile], hashes: set[int]) -> SoundshardError:
     split, tables = shards[0].split, job.tables(shards)
     ids = [one for _, table in tables for one in table["id"].to_pylist() if hash(one) in hashes]
     return SoundshardError(
@@ -258,6 +279,7 @@ def _shard_lists(out: str, splits: Mapping[str, Split]) -> dict[str, bytes]:
 
 
 def _pooled(parts: Sequence[FeatureStats]) -> FeatureStats | None:
+    """Combine the feature statistics of several splits. None if their dimensions differ."""
     if len({len(part.mean) for part in parts}) != 1:
         return None
     frames = [part.frames for part in parts]

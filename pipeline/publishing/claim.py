@@ -1,8 +1,9 @@
-"""One run at a time on an output.
+"""A lock on the output folder, so that only one run builds it at a time.
 
-The claim is a small file that names the run. On one machine a `flock` on the folder shows that its
-submitter lives. A store has none, and on NFS it stops at the host, so the claim has a heartbeat
-too. A cluster job can outlive its submitter, so the claim also says how to ask its runner.
+The lock is a small file, the claim, which names the run. On one machine, a `flock` on the folder
+shows that the submitting process is alive. Object stores have no `flock`, and on NFS it may not
+reach other hosts, so the claim also has a heartbeat. A cluster job can outlive its submitter, so
+the claim also says how to ask the runner about that job.
 """
 
 import contextlib
@@ -29,14 +30,16 @@ LEASE_SECONDS = 120
 
 
 class Claim(msgspec.Struct):
+    """The content of claim.json: which run holds the output, and how to tell if it is alive."""
+
     run: str
-    command: str  # a hash of the request, to tell the same command run again
+    command: str  # a hash of the request, to recognise the same command when it is run again
     host: str
     pid: int
     started: str
     heartbeat: float | None  # None once the submitter has left
     job: Handle | None = None
-    kernel: str = ""  # shared by the containers of one machine, as a flock is
+    kernel: str = ""  # the boot id: containers with the same one see each other's flock
 
     def __str__(self) -> str:
         job = ", ".join(f"{key} {value}" for key, value in (self.job or {}).items())
@@ -56,25 +59,26 @@ class BusyError(SoundshardError):
 
 
 class HeldClaim:
-    """This process's hold on an output."""
+    """The claim that this process holds. It renews the claim, and releases it at the end."""
 
     def __init__(self, out: str, claim: Claim, stamp: str | None) -> None:
         self._out, self._claim, self._stamp = out, claim, stamp
         self._files = storage.current()  # other threads write the claim too
         self._lock = threading.Lock()
-        self._is_left = False
+        self._is_left_to_job = False
 
     def leave_to_job(self) -> bool:
         """Keep the claim for a job that has yet to start. False if none was announced."""
-        self._is_left = self._claim.job is not None
-        return self._is_left
+        self._is_left_to_job = self._claim.job is not None
+        return self._is_left_to_job
 
     def announce(self, job: Handle) -> None:
+        """Record the cluster job in the claim, so that another run can ask about it."""
         self._claim.job = job
         self.write(time.time())
 
     def write(self, heartbeat: float | None) -> bool:
-        """False if the claim has been removed by publishing, or taken over."""
+        """Write the claim. Return False if publishing has removed it, or another run has it."""
         with self._lock:
             self._claim.heartbeat = heartbeat
             data = msgspec.json.encode(self._claim)
@@ -82,46 +86,50 @@ class HeldClaim:
             self._stamp = stamp or self._stamp
             return stamp is not None
 
-    def beat_until(self, stop: threading.Event) -> None:
+    def send_heartbeats(self, stop: threading.Event) -> None:
         while not stop.wait(HEARTBEAT_SECONDS):
-            with contextlib.suppress(
-                SoundshardError, FileNotFoundError
-            ):  # the next beat may get through
+            # A failed heartbeat does no harm if the next one succeeds.
+            with contextlib.suppress(SoundshardError, FileNotFoundError):
                 self.write(time.time())
 
     def release(self) -> None:
-        """Leave the claim behind only for a cluster job that may still publish."""
+        """Remove the claim, unless a cluster job may still publish."""
         # If this fails the claim will lapse, and the run's own error matters more.
         with contextlib.suppress(SoundshardError):
-            if self.write(None) and not (self._is_left or _job_lives(self._claim)):
+            if self.write(None) and not (self._is_left_to_job or _is_job_alive(self._claim)):
                 remove(self._out)
         remove_empty_folders(self._out)
 
 
 @contextlib.contextmanager
 def hold(job: Job, command: str) -> Iterator[HeldClaim]:
+    """Hold the claim on the job's output. Raises BusyError if another run holds it."""
     with _flock(job.out) as is_locked:
         entry, earlier = storage.stat(_path(job.out)), _read(job.out)
-        if earlier and not (is_locked and _is_from_here(earlier)) and _submitter_lives(earlier):
+        if (
+            earlier
+            and not (is_locked and _is_from_this_machine(earlier))
+            and _is_submitter_alive(earlier)
+        ):
             raise BusyError(job.out, earlier)
-        if earlier and _job_lives(earlier):
+        if earlier and _is_job_alive(earlier):
             raise BusyError(job.out, earlier, orphan=True)
 
         started = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
         host = socket.gethostname()
-        claim = Claim(job.run, command, host, os.getpid(), started, None, kernel=_kernel())
+        claim = Claim(job.run, command, host, os.getpid(), started, None, kernel=_boot_id())
         held_claim = HeldClaim(job.out, claim, entry.stamp if entry else None)
         if not held_claim.write(time.time()):
             raise BusyError(job.out, _read(job.out))
         stop = threading.Event()
         thread = ForkSafeThread if storage.is_local(job.out) else threading.Thread
-        heart = thread(target=held_claim.beat_until, args=(stop,), daemon=True)
-        heart.start()
+        heartbeats = thread(target=held_claim.send_heartbeats, args=(stop,), daemon=True)
+        heartbeats.start()
         try:
             yield held_claim
         finally:
             stop.set()
-            heart.join()  # or a late beat could bring the claim back
+            heartbeats.join()  # or a late beat could bring the claim back
             held_claim.release()
 
 
@@ -131,6 +139,7 @@ def is_held(job: Job) -> bool:
 
 
 def check(job: Job) -> None:
+    """Raise an error if the job no longer holds the claim."""
     if not is_held(job):
         raise SoundshardError(
             f"Not published: this run no longer holds {job.out}"
@@ -160,17 +169,19 @@ def _read(out: str) -> Claim | None:
     return None
 
 
-def _kernel() -> str:
+def _boot_id() -> str:
     with contextlib.suppress(OSError), open("/proc/sys/kernel/random/boot_id") as file:
         return file.read().strip()
     return ""
 
 
-def _is_from_here(claim: Claim) -> bool:
-    return claim.host == socket.gethostname() or "" != claim.kernel == _kernel()
+def _is_from_this_machine(claim: Claim) -> bool:
+    if claim.host == socket.gethostname():
+        return True
+    return claim.kernel != "" and claim.kernel == _boot_id()
 
 
-def _submitter_lives(claim: Claim) -> bool:
+def _is_submitter_alive(claim: Claim) -> bool:
     if claim.heartbeat is None or time.time() - claim.heartbeat > LEASE_SECONDS:
         return False
     try:
@@ -183,13 +194,13 @@ def _submitter_lives(claim: Claim) -> bool:
     return True
 
 
-def _job_lives(claim: Claim) -> bool:
+def _is_job_alive(claim: Claim) -> bool:
     return claim.job is not None and runner_class(claim.job["runner"]).is_alive(claim.job)
 
 
 @contextlib.contextmanager
 def _flock(out: str) -> Iterator[bool]:
-    """Gives False where there is nothing to lock with: on a store, and on some network mounts."""
+    """Lock the folder. Yields False on an object store, or a network mount without locks."""
     if not storage.is_local(out):
         yield False
         return

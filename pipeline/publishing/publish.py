@@ -37,6 +37,7 @@ _MOST_COMMITS = 5
 
 
 def publish(job: Job) -> None:
+    """Commit the job's dataset, move its files into place, and delete the work files."""
     committed = _commit(job)
     if committed:
         dataset, stamp = committed
@@ -51,7 +52,7 @@ def publish(job: Job) -> None:
 
 
 def finish_publishing(job: Job) -> Dataset:
-    """For the submitter, after the job: complete the move if the attempt that committed died."""
+    """Return the published dataset. If the job died while moving its files, finish the move."""
     dataset = open_dataset(job.out)
     if not dataset.is_in_place and claim.is_held(job):
         commit.move_into_place(job.out, dataset, commit.current_stamp(job.out) or "")
@@ -65,7 +66,10 @@ def is_published(job: Job) -> bool:
 
 
 def _commit(job: Job) -> tuple[Dataset, str] | None:
-    """The new dataset and the stamp of its dataset.json, if this attempt is the one to commit."""
+    """Commit the dataset, and return it with the stamp of its dataset.json.
+
+    Returns None if this attempt did not commit it.
+    """
     for _ in range(_MOST_COMMITS):
         old_stamp, current = commit.current_stamp(job.out), published_in(job.out)
         if current and current.dataset.run == job.run:
@@ -79,17 +83,20 @@ def _commit(job: Job) -> tuple[Dataset, str] | None:
             if stamp := commit.commit(job.out, dataset, old_files, old_stamp):
                 return dataset, stamp
         except (SoundshardError, FileNotFoundError):
-            if not is_published(job):  # or another attempt has moved what this one was reading
+            # If another attempt has published, it has moved the files that this one was reading.
+            if not is_published(job):
                 raise
     return None
 
 
 def _next_dataset(job: Job, current: Published | None, ours: set[str]) -> Dataset:
+    """Check the job's results, and stage the files of the dataset that is to be committed."""
     new = _new_shards(job)
     is_written = np.zeros(job.plan.rows, bool)
     for shard in itertools.chain(*new.values()):
         is_written[np.frombuffer(shard.rows, "<u4")] = True
-    account = RowAccounting(job, notes.all_notes(job) if job.plan.shards else (), is_written)
+    account = RowAccounting(job)
+    account.add_all_rows(notes.all_notes(job) if job.plan.shards else (), is_written)
     if refusal := guards.check_rows(job, account):
         refusals.refuse(job.out, refusal, account.rejects)
 
@@ -149,16 +156,17 @@ def _add_history(
 
 
 def _new_shards(job: Job) -> dict[str, list[RecordFile]]:
+    """The shards that the job wrote, by split. Checks that they hold every record once."""
     new = defaultdict(list)
-    asked = (
+    expected = (
         blocks.load(job.path("shards"), ExpectedShards)
         if job.plan.shards
         else ExpectedShards(0, {}, {})
     )
-    paths = [job.path(shards.FOLDER, str(number)) for number in range(asked.tasks)]
+    paths = [job.path(shards.FOLDER, str(number)) for number in range(expected.tasks)]
     for shard in storage.map_near(job.work, lambda path: blocks.load(path, RecordFile), paths):
         new[shard.split].append(shard)
-    for split, records in asked.records.items():
+    for split, records in expected.records.items():
         if extra := sum(shard.records for shard in new[split]) - records:
             fault = "was written twice" if extra > 0 else "is in no shard"
             raise SoundshardError(f"Not published: a record of {quoted(split)} {fault}. Run again.")
@@ -166,16 +174,19 @@ def _new_shards(job: Job) -> dict[str, list[RecordFile]]:
 
 
 def _all_shards(job: Job, new: Mapping[str, list[RecordFile]]) -> dict[str, list[RecordFile]]:
-    """A shard that stays keeps its number. Readers count shards, so no number is left out."""
+    """The kept and the new shards of each split, in their final order.
+
+    A kept shard keeps its number where it can. Readers count shards, so the numbers have no gaps.
+    """
     final = dict(job.plan.kept_splits)
     for split, plan in job.plan.splits.items():
         if plan.stays_if_nothing_is_new and split not in new:
             final[split] = plan.published
         else:
             count = len(plan.kept) + len(new.get(split, ()))
-            spare = iter(
-                [*new.get(split, ()), *(plan.published[n] for n in plan.kept if n >= count)]
-            )
+            # New shards fill the gaps first, and then kept shards whose number is too high.
+            renumbered = [plan.published[number] for number in plan.kept if number >= count]
+            spare = iter([*new.get(split, ()), *renumbered])
             kept = {number: plan.published[number] for number in plan.kept}
             final[split] = [kept.get(number) or next(spare) for number in range(count)]
     return {split: final[split] for split in sorted(final) if final[split]}
@@ -189,11 +200,16 @@ def _stage_shards(job: Job, dataset: Dataset, final: Mapping[str, Sequence[Recor
             return
         path = shard.path
         if not path.startswith(f"{job.staging}/"):  # published, under another name or elsewhere
-            storage.copy(shard.path, path := storage.join(job.staging, unique_name()))
+            path = storage.join(job.staging, unique_name())
+            storage.copy(shard.path, path)
         file.waiting = path.removeprefix(f"{job.out}/")
 
-    pairs = [zip(dataset.splits[split].shards, own, strict=True) for split, own in final.items()]
-    list(storage.map_near(job.out, stage, (pair for own in pairs for pair in own)))
+    pairs = [
+        pair
+        for split, split_shards in final.items()
+        for pair in zip(dataset.splits[split].shards, split_shards, strict=True)
+    ]
+    list(storage.map_near(job.out, stage, pairs))
 
 
 def _stage_files(job: Job, contents: Contents, current: Published | None) -> list[File]:
@@ -208,7 +224,8 @@ def _stage_files(job: Job, contents: Contents, current: Published | None) -> lis
             file.stamp = stamp_if_intact(storage.join(job.out, name), old[name])
         if file.stamp is None:
             content.seek(0)
-            with storage.create(path := storage.join(job.staging, unique_name())) as staged:
+            path = storage.join(job.staging, unique_name())
+            with storage.create(path) as staged:
                 shutil.copyfileobj(content, staged)
             file.waiting = path.removeprefix(f"{job.out}/")
         return file

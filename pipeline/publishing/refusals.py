@@ -1,4 +1,4 @@
-"""The reasons not to publish, in words."""
+"""The messages with which a build refuses to publish, and the list of rejects that it leaves."""
 
 import math
 import shutil
@@ -21,6 +21,7 @@ class NotPublishedError(SoundshardError):
 
 
 def refuse(out: str, why: str, rejects: DropList) -> NoReturn:
+    """Write the rejects, and stop the build."""
     write_rejects(out, rejects)
     raise NotPublishedError(f"Not published: {why}")
 
@@ -42,7 +43,7 @@ def failed_rejects_path(out: str) -> str:
 
 
 def _rejects_path(out: str) -> str:
-    """A run that fails leaves a dataset's own list alone, and a user's file of that name too."""
+    """Where a failed run lists its rejects. It must not replace a dataset's or a user's file."""
     visible = storage.join(out, REJECTS)
     has_dataset = any(storage.stat(storage.join(out, name)) for name in (DATASET, BACKUP))
     if has_dataset or (storage.stat(visible) and not ownership.holds_our_rejects(out)):
@@ -68,7 +69,7 @@ def nothing_kept(out: str, rejects: DropList, filtered: Counter[str]) -> str:
 
 
 def shrinkage(before: Mapping[str, int], rows: Mapping[str, int]) -> str | None:
-    """Why this change in each split's number of kept rows looks like an accident, if it does."""
+    """The reason to refuse if a split would vanish or lose over half of its rows, or None."""
     if gone := [name for name in before if not rows.get(name)]:
         return f"this would remove the published split {', '.join(gone)}. {_ALLOW_SHRINK}"
     shrunk = [
@@ -82,7 +83,7 @@ def shrinkage(before: Mapping[str, int], rows: Mapping[str, int]) -> str | None:
 
 
 def too_much_change(changes: Mapping[str, Changes], old: Dataset, percent: float) -> str | None:
-    """Why --max-change refuses these changes, if it does."""
+    """The reason to refuse if these changes exceed --max-change, or None."""
     problems, largest = [], 0.0
     for name, change in changes.items():
         records = old.splits[name].records if name in old.splits else 0
@@ -115,7 +116,7 @@ def split_leak(audio: str) -> str:
 
 
 def lost_to_rejects(out: str, rejects: DropList, counts: Mapping[str, Counts]) -> str | None:
-    """--max-rejects is meant for a few bad rows, not for a whole split."""
+    """The reason to refuse if rejects leave a split empty, even within --max-rejects, or None."""
     for name, split in counts.items():
         if name and split.rejected and not split.kept:
             return (
@@ -138,5 +139,5 @@ def _describe(line: Listed) -> str:
     is_about_the_row = line.reason in ("bad_row", "unknown_label", "duplicate_id")
     if is_about_the_row or not line.path:
         return f"{line.origin}: {line.message}"
-    place = line.path if line.path.endswith(line.origin) else f"{line.path} ({line.origin})"
-    return f"{place}: {line.message}"
+    location = line.path if line.path.endswith(line.origin) else f"{line.path} ({line.origin})"
+    return f"{location}: {line.message}"

@@ -1,4 +1,4 @@
-"""What a user should know about a dataset that is being published all the same."""
+"""Warnings about a dataset that do not stop it from being published."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -18,7 +18,7 @@ from soundshard.transforms.work.job import Plan
 _CHARACTERS_SHOWN = 12
 _AUDIBLE_SHORTFALL = 0.1  # LU
 
-# A transcript is doubted at this many times, or this fraction of, the median speaking rate.
+# A transcript gets a warning if its speaking rate is outside these multiples of the median.
 _HIGHEST_RATE, _LOWEST_RATE = 2.5, 0.2
 _FEWEST_FOR_A_MEDIAN = 20
 
@@ -26,15 +26,16 @@ _FEWEST_FOR_A_MEDIAN = 20
 def remarks(
     plan: Plan, splits: Mapping[str, Split], counts: Mapping[str, Counts], batches: Batches
 ) -> list[str]:
+    """All warnings about the dataset. `batches` reads its index."""
     return [
-        *_thin_splits(plan, splits, counts),
+        *_missing_shards_and_splits(plan, splits, counts),
         *_unused_augmentation(plan, splits),
         *_without_features(splits),
         *leaks(splits, batches),
-        *_unended(batches),
+        *_ogg_without_end_mark(batches),
         *_untranscribed(batches),
-        *_unknown(batches),
-        *_misaligned(batches),
+        *_unknown_characters(batches),
+        *_unusual_speaking_rates(batches),
         *_too_quiet(batches),
     ]
 
@@ -44,7 +45,7 @@ def fewer_shards(split: str, shards: int, asked: int) -> str:
 
 
 def speaking_rates(records: Any) -> Numbers:
-    """Characters a second, of audio without its padding. NaN where either is missing."""
+    """Characters per second of unpadded audio, for each record. NaN where either is missing."""
     characters, seconds, unfitted = (
         np.array(records[name], np.float32)
         for name in ("characters", "seconds", "unfitted_seconds")
@@ -54,7 +55,7 @@ def speaking_rates(records: Any) -> Numbers:
     return rates
 
 
-def _thin_splits(
+def _missing_shards_and_splits(
     plan: Plan, splits: Mapping[str, Split], counts: Mapping[str, Counts]
 ) -> Iterator[str]:
     for name, split_plan in plan.splits.items():
@@ -88,7 +89,7 @@ def _without_features(splits: Mapping[str, Split]) -> Iterator[str]:
             )
 
 
-def _unended(batches: Batches) -> Iterator[str]:
+def _ogg_without_end_mark(batches: Batches) -> Iterator[str]:
     lacking = column(batches, ["unended"], lambda batch: batch["unended"].fill_null(False))
     if lacking.any():
         (first,) = values_at(batches, "path", [int(lacking.argmax())])
@@ -105,7 +106,7 @@ def _untranscribed(batches: Batches) -> Iterator[str]:
         yield f"Kept without text: {count(lacking.sum(), 'record')}, such as {quoted(first)}."
 
 
-def _unknown(batches: Batches) -> Iterator[str]:
+def _unknown_characters(batches: Batches) -> Iterator[str]:
     unknown: Counter[str] = Counter()
     for batch in batches(["unknown"]):
         some = batch["unknown"].filter(pc.not_equal(batch["unknown"], ""))
@@ -119,21 +120,21 @@ def _unknown(batches: Batches) -> Iterator[str]:
         )
 
 
-def _misaligned(batches: Batches) -> Iterator[str]:
+def _unusual_speaking_rates(batches: Batches) -> Iterator[str]:
     rates = column(batches, ["characters", "seconds", "unfitted_seconds"], speaking_rates)
     spoken = rates[rates > 0]
     if len(spoken) < _FEWEST_FOR_A_MEDIAN:
         return
     median = float(np.median(spoken))
     high, low = median * _HIGHEST_RATE, median * _LOWEST_RATE
-    for doubted, side, limit, extreme, worst in (
+    for outliers, side, limit, extreme, worst in (
         (rates > high, "over", high, "most", int(np.nanargmax(rates))),
         (rates < low, "under", low, "fewest", int(np.nanargmin(rates))),
     ):
-        if doubted.any():
+        if outliers.any():
             (name,) = values_at(batches, "id", [worst])
             yield (
-                f"The transcript may not match the audio in {count(doubted.sum(), 'record')} with "
+                f"The transcript may not match the audio in {count(outliers.sum(), 'record')} with "
                 f"{side} {limit:.1f} characters a second, where the median is {median:.1f}; "
                 f"{quoted(name)} has the {extreme}, {rates[worst]:.1f}. filter.where can drop them."
             )

@@ -28,16 +28,18 @@ class RecordFile(msgspec.Struct, kw_only=True):
     """
 
     split: str
-    path: str  # where it lies now
+    path: str  # its current location
     compression: Compression = "none"
     records: int = 0
     bytes: int = 0
     sha256: str = ""
-    contents: str = ""  # a hash of which records it holds, in their order
+    contents: str = ""  # a hash that identifies its records and their order
     moments: Moments | None = None
     stamp: str | None = None  # once it has been published
     index: list[Block] = []
-    rows: bytearray = msgspec.field(default_factory=bytearray)  # if new: their numbers, as uint32
+    rows: bytearray = msgspec.field(
+        default_factory=bytearray
+    )  # a new shard's row numbers, as uint32
 
 
 class SplitPlan(msgspec.Struct, kw_only=True):
@@ -64,7 +66,7 @@ class SplitPlan(msgspec.Struct, kw_only=True):
 
 
 class Plan(msgspec.Struct, frozen=True, kw_only=True):
-    """Everything that is settled before decoding starts."""
+    """Everything that is decided before decoding starts. Workers read it from the work folder."""
 
     recipe: dict[str, Any]
     splits: dict[str, SplitPlan]
@@ -84,15 +86,15 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
     exclusions: Exclusions | None  # None for a dataset that has never had any
     kept_splits_run: str  # the run that published `kept_splits`
     kept_splits: dict[str, list[RecordFile]]  # published earlier from other sources, and left alone
-    duplicate_inputs_hash: int | None  # of all that decides which rows are duplicates
+    duplicate_inputs_hash: int | None  # of everything that decides which rows are duplicates
     has_user_step: bool
-    frees_work: bool  # no step is done twice, so a work file can go once it has been read
+    frees_work: bool  # no step is retried, so a work file can be deleted once it has been read
     schemas: dict[int, Schema]  # of the records that are reused
     rows: int
     rows_to_decode: int
     records_to_reuse: int  # not counting those in shards that stay as they are
     rows_unseen: int  # rows that a user's step will not see, because their results are reused
-    is_small: bool  # too little work to repay starting worker processes
+    is_small: bool  # so little work that starting worker processes would take longer
     local_audio: str | None  # one file that is not on an object store, if there is any
     warnings: list[str]  # about the sources
     notes: list[str]  # about this run
@@ -112,7 +114,7 @@ class Job:
 
     run: str
     out: str
-    work: str  # holds one folder for each run that has not ended well
+    work: str  # holds one folder for each run that has not published
     status_folder: str | None = None
     files: Storage = field(default_factory=current, compare=False, repr=False)
 
@@ -137,6 +139,7 @@ class Job:
         return storage.join(self.work, self.run, *names)
 
     def other_runs(self) -> list[str]:
+        """The work folders that earlier, unfinished runs have left."""
         folders = filter(is_run_folder, storage.children(self.work).folders)
         return [folder for folder in folders if folder != self.path()]
 

@@ -1,6 +1,6 @@
-"""Find values by a number, where there may be millions of them.
+"""A map on disk, for millions of entries.
 
-Not SQLite: conda's build of it fails to load once pip's pyarrow has been imported.
+It does not use SQLite, because conda's build of that fails to load after pip's pyarrow.
 """
 
 import bisect
@@ -48,6 +48,7 @@ class Lookup(Generic[Value]):
         return values
 
     def repeated_keys(self) -> Iterator[int]:
+        """The keys that have more than one value."""
         repeats = (a for a, b in itertools.pairwise(self._sorted[0]) if a == b)
         return (key for key, _ in itertools.groupby(repeats))
 

@@ -1,11 +1,12 @@
-"""What became of some rows. Each step leaves notes, and the shuffle and publishing add them up.
+"""Notes: small files in which the steps report what became of rows.
 
-Spill's notes travel by name, since only those of the attempt that succeeded may count. The others
-say the same on every attempt, so they are found by listing, and need no way round a user's step.
+The shuffle and the publishing step read all notes. The paths of `Spill`'s notes are passed through
+Beam, because only those of a successful attempt may count. Other notes are the same on every
+attempt, so they are found by listing their folder and need not pass through a user's step.
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import msgspec
 
@@ -22,7 +23,7 @@ _MOST_IN_A_NOTE = 2**14
 
 
 class BucketPart(NamedTuple):
-    """Some of a bucket's references: a block that holds a list of `Record`."""
+    """Some of a bucket's references to records: a block that holds a list of `Record`."""
 
     split: str
     bucket: int
@@ -31,7 +32,7 @@ class BucketPart(NamedTuple):
 
 
 class Dropped(msgspec.Struct, array_like=True, gc=False):
-    """A row, or with `id` one clip of it, that gave no record."""
+    """A row, or one clip of it, that gave no record. `id` is that of the row or the clip."""
 
     row: int
     id: str
@@ -39,8 +40,14 @@ class Dropped(msgspec.Struct, array_like=True, gc=False):
     path_stamp_hash: int | None = None  # these two as in a `Record`
     file_hash: int | None = None
 
+    @classmethod
+    def of(cls, row: Row, clip_id: str, drop: Drop) -> Self:
+        return cls(row.number, clip_id, drop, row.path_stamp_hash, row.file_hash)
+
 
 class Note(msgspec.Struct, omit_defaults=True):
+    """One step's report on some rows: where their records are, or why they have none."""
+
     pieces: list[BucketPart] = []
     schemas: dict[int, Schema] = {}
     dropped: list[Dropped] = []
@@ -52,23 +59,22 @@ class Note(msgspec.Struct, omit_defaults=True):
 
 
 class NoteTaker:
-    """For the rows that pass through one step."""
+    """Collects what happens to the rows in one step, and saves it as notes."""
 
     def __init__(self, job: Job) -> None:
         self._job, self._note = job, Note()
 
     def decoded(self, row: Row) -> None:
-        """Only this tells a row that a user's step dropped from one that the runner lost."""
+        """Note a decoded row, to tell one that a user's step drops from one that a runner loses."""
         self._note.decoded.append(row.number)
         self.flush(_MOST_IN_A_NOTE)
 
     def dropped(self, row: Row, clip_id: str, drop: Drop) -> None:
-        self._note.dropped.append(
-            Dropped(row.number, clip_id, drop, row.path_stamp_hash, row.file_hash)
-        )
+        self._note.dropped.append(Dropped.of(row, clip_id, drop))
         self.flush(_MOST_IN_A_NOTE)
 
     def flush(self, at_least: int = 1) -> None:
+        """Save what has been collected, if it has at least this many entries."""
         if len(self._note.decoded) + len(self._note.dropped) >= at_least:
             self._note.save(self._job)
             self._note = Note()

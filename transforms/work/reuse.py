@@ -1,4 +1,4 @@
-"""Check the records that a run means to reuse, so that a damaged one can still be made again."""
+"""Check the records that a run plans to reuse, so that a damaged one can be made again."""
 
 import contextlib
 from collections.abc import Iterator
@@ -21,7 +21,7 @@ LIST_NAME = "reuse.jsonl"
 
 
 class Want(NamedTuple):
-    """A record, and the row of this run that it is for."""
+    """An earlier record to reuse, and the row of this run that it belongs to."""
 
     offset: int
     split: str
@@ -34,17 +34,17 @@ class Want(NamedTuple):
 
 
 class Wanted(msgspec.Struct):
-    """What to take from one published shard or work file."""
+    """The records to reuse from one published shard or spill file."""
 
     number: int
     path: str
     compression: Compression
-    parts: list[tuple[Block, Block]]  # a table of its records, and the wants among them
+    parts: list[tuple[Block, Block]]  # (a part of its index, the list of `Want` in that part)
 
 
 def check_records(job: Job, wanted: Wanted) -> list[Batch]:
-    """Sends the sound records on to the shuffle, and gives the rows to decode after all."""
-    note, again = Note(), set()
+    """Pass the intact records on to the shuffle. Return the rows that must be decoded again."""
+    note, to_decode = Note(), set()
     frames = _Frames(wanted)
     with (
         BlockFile(job.path("reused", unique_name(".index"))) as index,
@@ -58,17 +58,18 @@ def check_records(job: Job, wanted: Wanted) -> list[Batch]:
                 record.file = wanted.path
                 if (data := frames.data_of(record)) is None:
                     note.remade.append(want.row)
-                    again.add(Batch(want.line_start, want.line_end, is_again=True))
+                    to_decode.add(Batch(want.line_start, want.line_end, is_again=True))
                     continue
                 if wanted.compression != "none":  # the writers need to read it by range
                     record.file, record.offset, _, _ = inflated.append(data, record.crc)
                 buckets.add(want.split, record)
             note.pieces += buckets.save(index, is_reused=True)
     note.save(job, f"reused-{wanted.number}")
-    return sorted(again)
+    return sorted(to_decode)
 
 
 def for_row(record: Record, want: Want) -> Record:
+    """A copy of an earlier record that refers to the row of this run."""
     return msgspec.structs.replace(
         record,
         row=want.row,
@@ -79,19 +80,20 @@ def for_row(record: Record, want: Want) -> Record:
 
 
 class _Frames:
-    """Reads a file straight through, for records that are asked for in their order."""
+    """Reads a file once from start to end. Records must be requested in the file's order."""
 
     def __init__(self, wanted: Wanted) -> None:
-        self._is_plain = wanted.compression == "none"
+        self._is_uncompressed = wanted.compression == "none"
         self._frames = self._read(wanted)
         self._frame = next(self._frames, None)
 
     def data_of(self, record: Record) -> bytes | None:
+        """The record's bytes, or None if they are damaged or missing."""
         while self._frame and self._frame.offset < record.offset:
             self._frame = next(self._frames, None)
         if self._frame and (self._frame.offset, self._frame.crc) == (record.offset, record.crc):
             return self._frame.data
-        if self._is_plain:  # reading stops at the first damage; what lies beyond may be good
+        if self._is_uncompressed:  # reading stops at the first damage; what lies beyond may be good
             with contextlib.suppress(DamagedWorkError):
                 return Block(record.file, record.offset, record.length, record.crc).read()
         return None

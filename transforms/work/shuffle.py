@@ -1,9 +1,9 @@
-"""Put a split's records in order, and cut that order into shards, without holding it.
+"""Put a split's records in order and cut them into shards, without holding them in memory.
 
-1. `Spill` puts records to rest in work files, and their references into buckets. A bucket is a
-   stretch of the order that is small enough to sort.
-2. `list_buckets` gathers the pieces of each, and `sort_bucket` sorts one.
-3. `cut_into_shards` goes by the buckets' counts to tell each shard which ranks are its own.
+1. `Spill` writes records to spill files, and puts references to them into buckets. A bucket is a
+   range of the final order that is small enough to sort in memory.
+2. `list_buckets` collects the parts of each bucket, and `sort_bucket` sorts one bucket.
+3. `cut_into_shards` uses the buckets' sizes to give each shard its range of the order.
 """
 
 import bisect
@@ -29,7 +29,7 @@ from soundshard.transforms.work.notes import SPILLED, BucketPart, Note, all_note
 NOTE_SUFFIX = ".note"
 BUCKET_RECORDS = 2**14
 
-# A kill loses what is in a spill's open files, and no more.
+# Spill files are closed at any of these limits. A killed run loses only the files that are open.
 MAX_SECONDS, MAX_BYTES, MAX_RECORDS = 20, 256 * 2**20, 2**14
 _MOST_FILES = 16
 
@@ -41,33 +41,38 @@ class SortedBucket(NamedTuple):
     bucket: int
     block: Block
     records: int
-    has_new: bool  # or has lost a published record as a duplicate
-    last_uses: dict[str, int]  # each work file's last rank here, where those are freed
+    has_new: bool  # it has a new record, or has lost a published one as a duplicate
+    last_uses: dict[str, int]  # spill file → the last rank that needs it; only with `frees_work`
 
 
 class ShardTask(NamedTuple):
     """One shard to write."""
 
-    number: int  # among all of the run's, in the order in which to write them
+    number: int  # its position among all tasks of the run, which are written in this order
     split: str
-    ranges: list[tuple[Block, int, int]]  # a sorted bucket, a first rank in it and an end
+    ranges: list[tuple[Block, int, int]]  # (sorted bucket, first rank, end rank)
 
 
 class ExpectedShards(NamedTuple):
-    """What the writers are to do, for publishing to check."""
+    """What the shard writers must produce. The publishing step checks their work against it."""
 
     tasks: int
     records: dict[str, int]  # by split
-    frees: dict[int, list[str]]  # the work files that no later task needs
+    frees: dict[int, list[str]]  # task number → the spill files that no later task needs
 
 
 def shuffle_key(job: Job) -> Callable[[Record], bytes]:
-    """Hashing ids, not positions, makes the order independent of the manifest's and of timing."""
+    """The sort key that shuffles records.
+
+    It hashes ids and not positions, so neither the manifest's order nor timing affects the result.
+    """
     salt = f"{job.run if job.plan.seed is None else job.plan.seed}/"
     return lambda record: xxhash.xxh3_128_digest((salt + record.id).encode())
 
 
 class Buckets:
+    """References to records, grouped by split and by their range of the final order."""
+
     def __init__(self, job: Job) -> None:
         self._plan, self._key = job.plan, shuffle_key(job)
         self._records: dict[tuple[str, int], list[Record]] = defaultdict(list)
@@ -77,7 +82,7 @@ class Buckets:
         return itertools.chain(*self._records.values())
 
     def add(self, split: str, record: Record) -> float:
-        """Returns roughly how far through the order the record comes, from 0 to below 1."""
+        """Add a record. Return its approximate position in the order, from 0 to below 1."""
         plan = self._plan.splits[split]
         if plan.is_shuffled:
             share, records = int.from_bytes(self._key(record)[:4]) / 2**32, float(plan.records)
@@ -92,43 +97,48 @@ class Buckets:
 
 
 class Spill:
-    """Closes its files from time to time, with a note from which a run can resume.
+    """Writes encoded records to spill files.
 
-    Where work files are freed, each takes one stretch of the shuffled order. Only the few shards
-    across that stretch need it, so the run takes little more disk than its output, and not twice.
+    From time to time it closes its files and saves a note, from which a later run can resume.
+
+    With `frees_work`, each file holds one range of the shuffled order. Only a few shards need that
+    file, and it is deleted after them. So a run needs little more disk space than its output.
     """
 
     def __init__(self, job: Job) -> None:
         self._job = job
-        self._stretches = min(_MOST_FILES, job.plan.shards) if job.plan.frees_work else 1
+        self._file_count = min(_MOST_FILES, job.plan.shards) if job.plan.frees_work else 1
         self._open()
 
     def _open(self) -> None:
         self._buckets = Buckets(self._job)
         self._files: dict[int, BlockFile] = {}
         self._schemas: dict[int, Schema] = {}
-        self._clips_to_come: dict[int, int] = {}
+        self._clips_left: dict[int, int] = {}
         self._row, self._size, self._deadline = -1, 0, time.monotonic() + MAX_SECONDS
 
     def add(self, clip: Encoded) -> list[str]:
-        """Like `close`, gives the paths of the notes that have become safe to use."""
+        """Write a clip's records. If that closes the current files, return their note's path."""
         closed = []
         if clip.row != self._row:
             is_full = self._size >= MAX_BYTES or self._buckets.count >= MAX_RECORDS
             if is_full or time.monotonic() >= self._deadline:
                 closed = self.close()
             self._row = clip.row
-        self._clips_to_come[clip.row] = self._clips_to_come.get(clip.row, clip.parts) - 1
+        self._clips_left[clip.row] = self._clips_left.get(clip.row, clip.parts) - 1
         self._schemas.update(clip.schemas)
         for record, data in clip.records:
-            stretch = int(self._buckets.add(clip.split, record) * self._stretches)
-            if stretch not in self._files:
-                self._files[stretch] = BlockFile(self._job.path("spill", unique_name(".records")))
-            record.file, record.offset, _, _ = self._files[stretch].append(data, record.crc)
+            file_number = int(self._buckets.add(clip.split, record) * self._file_count)
+            if file_number not in self._files:
+                self._files[file_number] = BlockFile(
+                    self._job.path("spill", unique_name(".records"))
+                )
+            record.file, record.offset, _, _ = self._files[file_number].append(data, record.crc)
             self._size += len(data)
         return closed
 
     def close(self) -> list[str]:
+        """Close the current files, and return the path of their note, if they hold anything."""
         paths = [self._save()] if self._files else []
         self._open()
         return paths
@@ -138,7 +148,7 @@ class Spill:
             file.close()
         parts = Counter(record.row for record in self._buckets)
         for record in self._buckets:
-            record.parts = parts[record.row] + max(0, self._clips_to_come[record.row])
+            record.parts = parts[record.row] + max(0, self._clips_left[record.row])
         name = self._job.path("spill", unique_name())
         with BlockFile(f"{name}.index") as index:
             pieces = self._buckets.save(index, is_reused=False)
@@ -146,7 +156,7 @@ class Spill:
 
 
 def list_buckets(job: Job, spilled: list[str]) -> Iterator[Block]:
-    """A block for each bucket, with its pieces and the rows to take out of them."""
+    """Yield a block for each bucket, which lists its parts and the rows to leave out."""
     blocks.save(job.path(SPILLED), spilled)
     buckets, rejected, remade = defaultdict(list), set[int](), set[int]()
     for note in all_notes(job):
@@ -163,14 +173,15 @@ def list_buckets(job: Job, spilled: list[str]) -> Iterator[Block]:
         Note(dropped=found).save(job, "duplicates")
         copies = {one.row for one in found}
     with BlockFile(job.path("buckets", unique_name())) as file:
-        withdrawn = file.save((rejected, remade, copies))
-        listed = [file.save((pieces, withdrawn)) for pieces in buckets.values()]
+        left_out_rows = file.save((rejected, remade, copies))
+        listed = [file.save((pieces, left_out_rows)) for pieces in buckets.values()]
     yield from listed
 
 
 def sort_bucket(job: Job, bucket: Block) -> SortedBucket:
-    pieces, withdrawn = bucket.load(tuple[list[BucketPart], Block])
-    rejected, remade, copies = withdrawn.load(tuple[set[int], set[int], set[int]])
+    """Sort one bucket from `list_buckets`, without the rows that are left out."""
+    pieces, left_out_rows = bucket.load(tuple[list[BucketPart], Block])
+    rejected, remade, copies = left_out_rows.load(tuple[set[int], set[int], set[int]])
     records, has_new = [], False
     for piece, record in _records_in(job, pieces, rejected, remade):
         if record.row in copies:
@@ -179,7 +190,7 @@ def sort_bucket(job: Job, bucket: Block) -> SortedBucket:
             has_new |= not piece.is_reused
             records.append(record)
 
-    split, number, _, _ = pieces[0]
+    split, number = pieces[0].split, pieces[0].bucket
     is_shuffled = job.plan.splits[split].is_shuffled
     records.sort(key=shuffle_key(job) if is_shuffled else lambda record: (record.row, record.part))
     with BlockFile(job.path("buckets", unique_name())) as file:
@@ -201,20 +212,23 @@ def _records_in(
 
 
 def cut_into_shards(job: Job, buckets: Iterable[SortedBucket]) -> list[ShardTask]:
+    """Divide each split's sorted buckets into shards, and return a task for each shard."""
     by_split = defaultdict(list)
     for bucket in sorted(buckets):
         by_split[bucket.split].append(bucket)
 
     shards, records = [], {}
-    for split, own in by_split.items():
+    for split, split_buckets in by_split.items():
         plan = job.plan.splits[split]
-        if not plan.stays_if_nothing_is_new or any(bucket.has_new for bucket in own):
-            starts = [0, *itertools.accumulate(bucket.records for bucket in own)]
+        if not plan.stays_if_nothing_is_new or any(bucket.has_new for bucket in split_buckets):
+            starts = [0, *itertools.accumulate(bucket.records for bucket in split_buckets)]
             records[split] = starts[-1]
             for first, end in itertools.pairwise(_bounds(job, plan, starts[-1])):
-                shards.append((first / starts[-1], split, list(_ranges(own, starts, first, end))))
+                shards.append(
+                    (first / starts[-1], split, list(_ranges(split_buckets, starts, first, end)))
+                )
 
-    # All splits go through their orders together, since they share their work files.
+    # Splits share spill files. Writing them side by side lets each file be deleted early.
     shards.sort(key=lambda shard: shard[:2])
     tasks, last_task = [], dict[str, int]()
     for number, (_, split, ranges) in enumerate(shards):
@@ -229,7 +243,7 @@ def cut_into_shards(job: Job, buckets: Iterable[SortedBucket]) -> list[ShardTask
 
 
 def _bounds(job: Job, plan: SplitPlan, count: int) -> list[int]:
-    """Where each shard starts, then the end."""
+    """The rank at which each shard starts, followed by the number of records."""
     if plan.records_per_shard and (job.plan.seed is not None or not plan.is_shuffled):
         return [*range(0, count, plan.records_per_shard), count]
     return sorted({count * shard // plan.shards for shard in range(plan.shards + 1)})  # none empty
@@ -238,5 +252,6 @@ def _bounds(job: Job, plan: SplitPlan, count: int) -> list[int]:
 def _ranges(
     buckets: Sequence[SortedBucket], starts: Sequence[int], first: int, end: int
 ) -> Iterator[tuple[SortedBucket, int, int]]:
+    """The buckets that hold the split's ranks `first` to `end`, with the range within each."""
     for at in range(bisect.bisect_right(starts, first) - 1, bisect.bisect_left(starts, end)):
         yield buckets[at], max(first - starts[at], 0), min(end, starts[at + 1]) - starts[at]
