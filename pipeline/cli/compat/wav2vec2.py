@@ -11,6 +11,7 @@ from soundshard.pipeline.cli.compat.script import (
     ALLOW_UNUSED_FILES,
     Parser,
     Script,
+    order_flags,
     positive,
     set_flags,
     sharding_flags,
