@@ -12,7 +12,7 @@ from soundshard.core.errors import SoundshardError, quoted
 
 
 @contextlib.contextmanager
-def opened(path: str, data: bytes | None) -> Iterator[BinaryIO]:
+def open_array_file(path: str, data: bytes | None) -> Iterator[BinaryIO]:
     try:
         file = storage.reader(path) if data is None else io.BytesIO(data)
     except FileNotFoundError:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from soundshard.core.drops import reject
 from soundshard.core.errors import quoted
 from soundshard.processing.arrays.containers import pickle_refusal
-from soundshard.processing.arrays.files import damaged, opened, require_within
+from soundshard.processing.arrays.files import damaged, open_array_file, require_within
 
 BARE_NAME = "array"
 
@@ -25,7 +25,7 @@ def read(
     path: str, limit: int, allow_pickle: bool, data: bytes | None = None
 ) -> dict[str, NDArray[Any]]:
     """Every array of a file, by key. The format is judged by content."""
-    with opened(path, data) as file:
+    with open_array_file(path, data) as file:
         size = file.seek(0, io.SEEK_END)
         file.seek(0)
         start = file.read(len(npy.MAGIC_PREFIX))

@@ -14,7 +14,7 @@ from soundshard.core.drops import Drop, DropError, reject
 from soundshard.core.errors import MissingExtraError
 from soundshard.core.row import Row
 from soundshard.processing.arrays.containers import PICKLES_ALLOWED, pickle_refusal
-from soundshard.processing.arrays.files import damaged, opened, require_within
+from soundshard.processing.arrays.files import damaged, open_array_file, require_within
 from soundshard.processing.features.conversion import to_float32
 
 _HEAD_BYTES = 512
@@ -45,7 +45,7 @@ def member(row: Row, limits: Limits, data: bytes | None) -> NDArray[np.float32]:
 def count(path: str) -> int:
     """How many utterances a pickle holds. Real ones take gigabytes, so its head is asked first."""
     _joblib()
-    with opened(path, None) as file:
+    with open_array_file(path, None) as file:
         stated = _stated_length(file.read(_HEAD_BYTES))
     return len(_load(path, None)) if stated is None else stated
 
@@ -87,7 +87,7 @@ def _cached(row: Row, data: bytes | None) -> Sequence[Any]:
 
 def _load(path: str, data: bytes | None) -> Sequence[Any]:
     joblib = _joblib()
-    with opened(path, data) as file:
+    with open_array_file(path, data) as file:
         loaded = joblib.load(file)
         if not isinstance(loaded, list | np.ndarray):
             raise damaged(f"it holds a {type(loaded).__name__}, not a list of utterances")

@@ -80,5 +80,8 @@ def _as_ids(tokens: Any) -> tuple[int, ...] | None:
 
 
 def _load(file: File) -> list[Any]:
-    with files.opened(file.take().path, None) as reader, warnings.catch_warnings(action="ignore"):
+    with (
+        files.open_array_file(file.take().path, None) as reader,
+        warnings.catch_warnings(action="ignore"),
+    ):
         return list(np.load(reader, allow_pickle=True))
