@@ -12,10 +12,11 @@ import pyarrow.parquet as pq
 
 from soundshard import storage
 from soundshard.core.errors import SoundshardError
-from soundshard.dataset.model import INDEX, Dataset, read_dataset
+from soundshard.dataset.following import open_file
+from soundshard.dataset.history import VersionGoneError
+from soundshard.dataset.model import INDEX, Dataset
 from soundshard.dataset.record import INDEXED, Table
 from soundshard.dataset.records.schema import Schema
-from soundshard.storage.intact import stamp_if_intact
 
 _COLUMNS = INDEXED.insert(0, pa.field("split", pa.string())).insert(
     2, pa.field("shard", pa.string())
@@ -75,27 +76,23 @@ def _completed(table: Table, names: list[str]) -> Table:
 
 
 def read_index(folder: str, dataset: Dataset, columns: Sequence[str] | None = None) -> Index:
-    with open_index(folder, dataset) as file:
-        return Index(file.read(columns), file.schemas)
+    def read() -> Index:
+        with open_index(folder, dataset) as file:
+            return Index(file.read(columns), file.schemas)
+
+    try:
+        return read()
+    except VersionGoneError:  # or a build has given this version a new index while we were reading
+        return read()
 
 
 @contextlib.contextmanager
 def open_index(folder: str, dataset: Dataset) -> Iterator[IndexFile]:
-    """The index of exactly this dataset: it is checked once it is open, and then stays the same."""
+    """The index of this dataset's version, whatever has been published since."""
     try:
-        (listed,) = (file for file in dataset.files if file.path == INDEX)
-        with listed.open(folder) as reader:
-            file = IndexFile(reader)
-            # Twice, since it may be moved into place meanwhile.
-            if not any(stamp_if_intact(listed.location(folder), listed) for _ in range(2)):
-                raise ValueError
-            yield file
+        with open_file(folder, dataset, INDEX) as reader:
+            yield IndexFile(reader)
     except (OSError, ValueError, KeyError, TypeError, pa.ArrowException):
-        now = read_dataset(folder)
-        if now is None or now.run != dataset.run:
-            raise SoundshardError(
-                f"{folder} was rebuilt after it was opened. Open it again."
-            ) from None
         raise SoundshardError(
             f"{storage.join(folder, INDEX)} is missing or damaged. Build again to rewrite it."
         ) from None

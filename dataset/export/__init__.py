@@ -12,6 +12,7 @@ from soundshard.core.errors import UsageError, quoted
 from soundshard.dataset.export import parquet, webdataset
 from soundshard.dataset.export.destination import DATA, README, Destination
 from soundshard.dataset.export.samples import Samples
+from soundshard.dataset.history import VersionName
 from soundshard.dataset.reading.stored_records import StoredRecords
 from soundshard.storage.ahead import map_ahead
 
@@ -21,6 +22,7 @@ Format = Literal["parquet", "webdataset"]
 class Exported(NamedTuple):
     """What an export wrote, for its summary."""
 
+    version: int
     records: int
     files: int
     bytes: int
@@ -29,10 +31,15 @@ class Exported(NamedTuple):
 
 
 def export(
-    out: str, to: Format, target: str, splits: Sequence[str] | None, workers: int | None
+    out: str,
+    to: Format,
+    target: str,
+    splits: Sequence[str] | None,
+    workers: int | None,
+    version: VersionName | None = None,
 ) -> Exported:
     """Write these splits of the dataset in `out`, or all of them, to the folder `target`."""
-    stored = StoredRecords(storage.absolute(out), splits)
+    stored = StoredRecords(storage.absolute(out), splits, version)
     samples = Samples(stored)
     hub_names = _hugging_face_names(list(stored.splits))
     files_by_split = {
@@ -54,6 +61,7 @@ def export(
         file.write(_dataset_card(files_by_split).encode())
     destination.publish()
     return Exported(
+        version=stored.dataset.version,
         records=len(stored),
         files=len(names),
         bytes=size,

@@ -56,6 +56,7 @@ class Batchable:
             seed, epoch: Together they decide the batches and their order.
             worker: `(rank, ranks)`: give only this rank's batches. All ranks get as many.
             start: Resume after this many batches of the epoch, counted over all ranks.
+                If the dataset has had several versions, `read` must have been given one.
             drop_remainder: Leave out the last step if it has too few batches for all ranks.
                 With `batch_size` alone, also leave out the batch that is not full.
             crop_seconds: Cut longer audio and features to this length, at a seeded random place.
@@ -75,6 +76,8 @@ class Batchable:
 
         selections = self._selections()
         safeguards.check_selections_do_not_leak(selections)
+        if start:
+            safeguards.check_can_resume(selections)
         padder = _make_padder(selections, keys, pad or {}, float_audio, normalize)
         safeguards.check_comparable(selections, padder.schema)
         seconds = [

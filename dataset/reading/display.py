@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from soundshard import storage
 from soundshard.configs.text import Text
+from soundshard.dataset.following import DamagedFileError, read_file
 from soundshard.dataset.reading.numpy_parse import Values
 from soundshard.dataset.reading.records import Records
 from soundshard.dataset.reading.sample_rates import sample_rate_of
@@ -39,10 +39,9 @@ def _decode_tokens(records: Records, position: int, values: Values) -> str | Non
         return None
     tokens: list[int] = next((values[key].tolist() for key in _TOKEN_KEYS if key in values), [])
     split = records.splits[records.indexed(position, "split")]
-    saved = split.vocabulary and storage.read_if_present(
-        storage.join(records.folder, split.vocabulary, characters.FILE)
-    )
-    if not saved:
+    try:
+        saved = read_file(records.folder, records.dataset, f"{split.vocabulary}/{characters.FILE}")
+    except DamagedFileError:
         return " ".join(map(str, tokens))
     ids = characters.load({characters.FILE: saved})
     symbols = {number: symbol for symbol, number in ids.items()}

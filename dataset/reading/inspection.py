@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from soundshard import storage
 from soundshard.core.errors import SoundshardError, UsageError, quoted
 from soundshard.core.words import count
+from soundshard.dataset.history import VersionName
 from soundshard.dataset.model import DATASET
 from soundshard.dataset.reading import describe, media, without_schema
 from soundshard.dataset.reading.display import DisplayRecord, record_for_display
@@ -21,6 +22,7 @@ class Choice:
     id: str | None
     position: int | None
     count: int
+    version: VersionName | None = None
 
     @property
     def is_overview(self) -> bool:
@@ -44,10 +46,12 @@ def save(record: DisplayRecord, target: str, sample_rate: int | None) -> None:
 
 
 def _inspect_dataset(folder: str, choice: Choice) -> Iterator[str | DisplayRecord]:
-    records = read(folder, choice.split)
+    records = read(folder, choice.split, version=choice.version)
     first = records.position(choice.id) if choice.id is not None else choice.position or 0
+    if not choice.is_overview and first >= len(records):
+        raise _no_such_position(first, len(records))
+    yield f"{folder}: recipe {records.dataset.recipe['name']}, version {records.version}"
     if choice.is_overview:
-        yield f"{folder}: recipe {records.dataset.recipe['name']}"
         yield from describe.table(
             (name, count(s.records, "record"), count(len(s.shards), "shard"), s.compression)
             for name, s in records.splits.items()
@@ -55,16 +59,15 @@ def _inspect_dataset(folder: str, choice: Choice) -> Iterator[str | DisplayRecor
         for names, schema in describe.distinct_schemas(records.splits):
             yield from ("", f"Schema of {', '.join(names)}")
             yield from describe.table(describe.schema_rows(schema))
-    elif first >= len(records):
-        raise _no_such_position(first, len(records))
     for position in range(first, min(first + choice.count, len(records))):
         record = record_for_display(records, position)
         yield record._replace(place=f"Record {position:,}: {record.place}")
 
 
 def _inspect_file(path: str, choice: Choice) -> Iterator[str | DisplayRecord]:
-    if choice.split is not None:
-        raise UsageError(f"--split applies to a dataset's folder, and {path} is a file.")
+    for flag, value in {"--split": choice.split, "--version": choice.version}.items():
+        if value is not None:
+            raise UsageError(f"{flag} applies to a dataset's folder, and {path} is a file.")
     first = None if choice.id is not None else choice.position or 0
     total = 0
     for position, frame in enumerate(without_schema.frames_of(path)):

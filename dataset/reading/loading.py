@@ -13,7 +13,8 @@ import numpy as np
 
 from soundshard import storage
 from soundshard.core.errors import MissingExtraError, UsageError, quoted
-from soundshard.dataset.model import Split, open_dataset
+from soundshard.dataset.history import VersionName, open_version
+from soundshard.dataset.model import Split
 from soundshard.dataset.reading import options, safeguards, shards
 from soundshard.dataset.reading.records import read
 from soundshard.dataset.records.schema import Schema
@@ -29,6 +30,7 @@ def load(
     out: str | os.PathLike[str],
     split: str | Sequence[str] = "train",
     *,
+    version: VersionName | None = None,
     ids: Iterable[str] | None = None,
     keys: Sequence[str] | None = None,
     float_audio: bool = False,
@@ -46,6 +48,7 @@ def load(
 
     Args:
         split: One split, or several to be read as one.
+        version: A number or a tag; by default the current version. Every epoch reads this one.
         ids: Give only the records that have these ids.
         keys: Parse only these.
         float_audio: Give 16-bit audio as float32 within ±1.
@@ -63,11 +66,11 @@ def load(
     """
     folder = storage.absolute(out)
     if ids is None:
-        dataset = open_dataset(folder)
+        dataset = open_version(folder, version)
         splits = shards.choose_splits(dataset, split)
         places = np.arange(sum(each.records for each in splits.values()))
     else:
-        chosen = read(folder, split).select(ids)
+        chosen = read(folder, split, version=version).select(ids)
         dataset, splits, places = chosen.dataset, chosen.splits, np.sort(chosen._places())
     schema = options.choose_keys([each.schema for each in splits.values()], keys)
     _check_batching(schema, batch_size, pad or {}, buckets or {}, drop_remainder)
@@ -75,7 +78,7 @@ def load(
         safeguards.check_no_leak(named=[], unnamed=splits)
     has_native_rates = any(s.recipe["audio"]["sample_rate"] == "native" for s in splits.values())
     if batch_size is not None and (len(splits) > 1 or has_native_rates):  # else they are all alike
-        records_read = read(folder, split) if ids is None else chosen
+        records_read = read(folder, split, version=dataset.version) if ids is None else chosen
         safeguards.check_comparable(records_read._selections(), schema)
     index, count = options.checked_worker(worker)
     if shuffle and seed is None and count == 1:
@@ -85,7 +88,7 @@ def load(
         _check_steps(len(places), count, batch_size == 1, buckets or {})
     scale = options.scale_of([(folder, dataset, splits)], schema, normalize)
     share = places[len(places) * index // count : len(places) * (index + 1) // count]
-    parts = shards.parts_of(shards.files_of(folder, splits), share)
+    parts = shards.parts_of(shards.files_of(folder, splits, dataset.version), share)
     if storage.is_local(folder):  # TensorFlow would find out late, and not say what to do
         for part in parts:
             part.file.check_size()

@@ -99,7 +99,7 @@ def scale_of(
             continue
         else:
             splits = _splits_for_statistics(dataset, splits)
-        parts += [s.feature_stats or _measure(folder, name, s) for name, s in splits.items()]
+        parts += [s.feature_stats or _measure(folder, dataset, name) for name, s in splits.items()]
 
     frame = [size or 0 for size in parsed_shape(schema["features"])[1:]]
     for part in parts:
@@ -129,11 +129,12 @@ def _splits_for_statistics(dataset: Dataset, being_read: Mapping[str, Split]) ->
     return training or dataset.splits
 
 
-def _measure(folder: str, name: str, split: Split) -> FeatureStats:
+def _measure(folder: str, dataset: Dataset, name: str) -> FeatureStats:
     """Compute the statistics of a split that has none saved."""
+    split = dataset.splits[name]
     moments, field = Moments(), split.schema.get("features")
     if field and field.encoding == "raw" and field.shape_key and not field.optional:
-        for file in shards.files_of(folder, {name: split}):
+        for file in shards.files_of(folder, {name: split}, dataset.version):
             for frame in file.frames():
                 moments.add_record(frame.data, field.dtype)
     if not moments.frames or moments.is_ragged:

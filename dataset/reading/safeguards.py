@@ -7,6 +7,7 @@ import numpy as np
 
 from soundshard.configs.recipe import is_training
 from soundshard.core.errors import UsageError, quoted
+from soundshard.dataset.history import describe_versions
 from soundshard.dataset.model import Dataset, Split
 from soundshard.dataset.reading.media import AUDIO_KEYS
 from soundshard.dataset.reading.numpy_parse import Values
@@ -46,6 +47,18 @@ def check_selections_do_not_leak(selections: Sequence[Selection]) -> None:
     for selection in selections:
         (named if selection.stored.are_splits_named else unnamed).extend(selection.by_split())
     check_no_leak(named, unnamed)
+
+
+def check_can_resume(selections: Sequence[Selection]) -> None:
+    """A count of batches says which records were used only in the version that gave them."""
+    for stored, _ in selections:
+        if stored.dataset.version > 1 and not stored.is_version_named:
+            raise UsageError(
+                f"{stored.folder} has had several versions, and resuming in another one would "
+                "repeat some records and skip others. Name the version that this epoch began "
+                "with, as in read(OUT, SPLIT, version=N). Save records.version with each "
+                f"checkpoint. The kept versions are:\n{describe_versions(stored.dataset)}"
+            )
 
 
 def check_comparable(selections: Sequence[Selection], keys: Collection[str]) -> None:

@@ -1,6 +1,6 @@
-"""Choose splits and shards, and stream a shard as it was when its dataset was opened.
+"""Choose splits and shards, and read a shard of the version that was opened.
 
-A rebuild gives new shards the old names, so every read checks that it got the expected shard.
+Later versions give new shards the old names, so every read checks that it got the expected shard.
 """
 
 import itertools
@@ -12,20 +12,32 @@ from numpy.typing import NDArray
 
 from soundshard import storage
 from soundshard.core.errors import SoundshardError, UsageError, closest, quoted
-from soundshard.dataset.model import Dataset, Shard, Split, open_dataset
+from soundshard.dataset import history
+from soundshard.dataset.following import Locator
+from soundshard.dataset.model import Dataset, Shard, Split
 from soundshard.dataset.records import framing
 from soundshard.dataset.records.compression import decompressed
 
 REMEDY = "Build again to rewrite it."
-REPLACED = "was replaced by a build after the dataset was opened. Open the dataset again."
+
+
+class IndexedRecord(NamedTuple):
+    """What the index says about a record of a shard."""
+
+    number: int
+    offset: int
+    length: int
+    crc: int
 
 
 class ShardFile(NamedTuple):
-    """One shard of the dataset in `folder`."""
+    """One shard of one version of the dataset in `folder`, wherever builds move it."""
 
     folder: str
+    version: int
     split: Split
     shard: Shard
+    locator: Locator
 
     @property
     def path(self) -> str:
@@ -36,66 +48,73 @@ class ShardFile(NamedTuple):
         return self.split.compression == "none"
 
     def location(self) -> str:
-        """Where the file is now. This differs from `path` until a build has moved it there."""
         return self.shard.location(self.folder)
 
-    def check_current(self) -> None:
-        """Raise if the published dataset does not list this shard any more."""
-        splits = open_dataset(self.folder).splits.values()
-        if not any(_is_same(shard, self.shard) for split in splits for shard in split.shards):
-            raise SoundshardError(f"{self.path} {REPLACED}")
-
     def fault(self, what: str) -> SoundshardError:
-        """The error for a damaged shard. Raises another if a rebuild is the cause."""
-        self.check_current()
-        return SoundshardError(f"{self.path}{what}. {REMEDY}")
+        """The error for a damaged shard. It names the file that was read."""
+        path = self.locator.last_seen(self.shard).path
+        if path.startswith(storage.join(self.folder, history.FOLDER)):
+            return SoundshardError(
+                f"{path} ({self.shard.path} of version {self.version}){what}. "
+                "Restore it from a backup, or read another version."
+            )
+        return SoundshardError(f"{path}{what}. {REMEDY}")
 
     def check_size(self) -> None:
-        # Twice, because a build may move the file between the two calls.
-        entry = storage.stat(self.location()) or storage.stat(self.location())
+        for location in self.locator.attempts(self.shard):
+            entry = storage.stat(location.path)
+            if entry and entry.size == self.shard.bytes:
+                return
         if entry is None:
             raise self.fault(" is missing")
-        if entry.size != self.shard.bytes:
-            raise self.fault(f" has {entry.size:,} bytes instead of {self.shard.bytes:,}")
+        raise self.fault(f" has {entry.size:,} bytes instead of {self.shard.bytes:,}")
 
-    def read(self, offset: int, length: int) -> bytes:
-        """A range of bytes. The caller must check them against the index."""
-        for _ in range(2):  # it may be moved between the two calls
+    def read(self, wanted: Sequence[IndexedRecord]) -> list[bytes]:
+        """Records of an uncompressed shard, in ascending order, by reading one range."""
+        first, end = wanted[0].offset, wanted[-1].offset + wanted[-1].length
+        for location in self.locator.attempts(self.shard):
             try:
-                return storage.read(self.location(), offset, length)
+                block = storage.read(location.path, first + framing.HEADER_BYTES, end - first)
             except FileNotFoundError:
+                fault = " is missing"
                 continue
-        raise self.fault(" is missing")
+            records = []
+            for number, offset, length, crc in wanted:
+                data = block[offset - first : offset - first + length]
+                if framing.checksum(data) != crc:
+                    fault = f": record {number:,} is damaged"
+                    break
+                records.append(data)
+            else:
+                return records
+        raise self.fault(fault)
 
     def frames(self, crcs: Sequence[int] | None = None) -> Iterator[framing.Frame]:
-        """Every record, checked against `crcs`. Without those, dataset.json must list the shard."""
+        """Every record, checked against `crcs`. Without those, dataset.json must list it here."""
         done = 0
-        for is_last_try in (False, True):
+        error = self.fault(" is missing")
+        for location in self.locator.attempts(self.shard):
             try:
-                with storage.reader(self.location()) as file:
-                    if crcs is None:  # after opening, since an open file cannot be swapped
-                        self.check_current()
+                with storage.reader(location.path) as file:
+                    # This is asked after opening, since an open file cannot be swapped unnoticed.
+                    if crcs is None and self.locator.has_moved(self.shard, location):
+                        continue
                     frames = framing.read_frames(decompressed(file, self.split.compression))
                     for frame in itertools.islice(frames, done, self.shard.records):
                         if crcs is not None and frame.crc != crcs[done]:
-                            raise self.damaged(done)
+                            raise framing.DamagedRecordError(f"record {done:,} is damaged")
                         done += 1
                         yield frame
-                break
+                if done == self.shard.records:
+                    return
+                error = self.fault(" has too few records")
             except FileNotFoundError:  # on a store, a move also ends a read that is under way
-                if is_last_try:
-                    raise self.fault(" is missing") from None
-            except storage.StorageError:
-                self.check_current()
-                if is_last_try:
-                    raise
-            except framing.DamagedRecordError as error:
-                raise self.fault(f": {error}") from None
-        if done < self.shard.records:
-            raise self.fault(" has too few records")
-
-    def damaged(self, number: int) -> SoundshardError:
-        return self.fault(f": record {number:,} is damaged")
+                error = self.fault(" is missing")
+            except storage.StorageError as failure:
+                error = failure
+            except framing.DamagedRecordError as damage:
+                error = self.fault(f": {damage}")
+        raise error
 
 
 class ShardPart(NamedTuple):
@@ -108,10 +127,6 @@ class ShardPart(NamedTuple):
     @property
     def records(self) -> int:
         return int(np.count_nonzero(self.wanted))
-
-
-def _is_same(one: Shard, other: Shard) -> bool:
-    return (one.path, one.sha256) == (other.path, other.sha256)
 
 
 def choose_splits(dataset: Dataset, names: str | Sequence[str] | None) -> dict[str, Split]:
@@ -131,8 +146,13 @@ def choose_splits(dataset: Dataset, names: str | Sequence[str] | None) -> dict[s
     return {name: dataset.splits[name] for name in wanted}
 
 
-def files_of(folder: str, splits: Mapping[str, Split]) -> list[ShardFile]:
-    return [ShardFile(folder, split, shard) for split in splits.values() for shard in split.shards]
+def files_of(folder: str, splits: Mapping[str, Split], version: int = 1) -> list[ShardFile]:
+    locator = Locator(folder, version)
+    return [
+        ShardFile(folder, version, split, shard, locator)
+        for split in splits.values()
+        for shard in split.shards
+    ]
 
 
 def parts_of(files: Sequence[ShardFile], places: NDArray[np.int64]) -> list[ShardPart]:

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from soundshard import storage
 from soundshard.core.errors import SoundshardError
-from soundshard.dataset.history import VersionName, open_version
+from soundshard.dataset.history import VersionGoneError, VersionName, open_version
 from soundshard.dataset.index import Index, read_index
 from soundshard.dataset.model import INDEX, Dataset, open_dataset
 from soundshard.dataset.reading import shards
@@ -40,9 +40,9 @@ class _Cursor(NamedTuple):
 
 
 class StoredRecords:
-    """The records of some splits, as they were when the dataset was opened.
+    """The records of some splits, in the version that was opened.
 
-    Every record is checked against the checksum that the index had for it at that time.
+    Every record is checked against its checksum in that version's index.
     """
 
     def __init__(
@@ -50,18 +50,19 @@ class StoredRecords:
     ) -> None:
         self.folder = folder
         self.are_splits_named = split is not None
+        self.is_version_named = version is not None
         # Kept, because a loader's threads and processes do not share the caller's settings.
         self._storage = storage.current()
         try:
             self._open(split, version)
-        except SoundshardError:  # a build may have published while we were opening
+        except VersionGoneError:  # a build that keeps no history has published just now
             self._open(split, version)
         self._cursors: dict[int, _Cursor] = {}
 
     def _open(self, split: str | Sequence[str] | None, version: VersionName | None) -> None:
         self.dataset = open_version(self.folder, version)
         self.splits = shards.choose_splits(self.dataset, split)
-        self.files = shards.files_of(self.folder, self.splits)
+        self.files = shards.files_of(self.folder, self.splits, self.dataset.version)
         self.starts = np.cumsum([0, *(file.shard.records for file in self.files)])
         columns = ["offset", "length", "crc", "seconds"]
         table = self.index(columns).table
@@ -76,21 +77,24 @@ class StoredRecords:
         return {**vars(self), "_cursors": {}}
 
     def index(self, columns: Sequence[str] | None = None) -> Index:
-        """These records' rows. After a rebuild, the new index is used if it has the same shards."""
+        """These records' rows. If their version is gone, a later one with their shards will do."""
         with self._storage.entered():
             try:
                 return self._index_in(self.dataset, columns)
-            except SoundshardError:
-                return self._index_in(open_dataset(self.folder), columns)
+            except VersionGoneError:
+                current = open_dataset(self.folder)
+                if not self.dataset.labels.items() <= current.labels.items():
+                    raise
+                return self._index_in(current, columns)
 
     def _index_in(self, dataset: Dataset, columns: Sequence[str] | None) -> Index:
         first_rows, total = {}, 0
-        for file in shards.files_of(self.folder, dataset.splits):
-            first_rows[file.shard.path, file.shard.sha256] = total
-            total += file.shard.records
-        for file in self.files:
-            if (file.shard.path, file.shard.sha256) not in first_rows:
-                raise SoundshardError(f"{file.path} {shards.REPLACED}")
+        for split in dataset.splits.values():
+            for shard in split.shards:
+                first_rows[shard.path, shard.sha256] = total
+                total += shard.records
+        if any((file.shard.path, file.shard.sha256) not in first_rows for file in self.files):
+            raise VersionGoneError(self.folder, self.dataset.version)
         whole = read_index(self.folder, dataset, columns)
         if len(whole.table) != total:
             path = storage.join(self.folder, INDEX)
@@ -147,15 +151,17 @@ class StoredRecords:
         return list(zip(places, self._storage.call(read_records, number, places), strict=True))
 
     def _read_range(self, number: int, places: list[int]) -> list[bytes]:
-        file = self.files[number]
-        spans = [(int(self._offsets[place]), int(self.sizes[place])) for place in places]
-        first = spans[0][0]
-        block = file.read(first + framing.HEADER_BYTES, sum(spans[-1]) - first)
-        records = [block[offset - first : offset - first + size] for offset, size in spans]
-        for place, data in zip(places, records, strict=True):
-            if framing.checksum(data) != self._crcs[place]:
-                raise file.damaged(place - int(self.starts[number]))
-        return records
+        start = int(self.starts[number])
+        wanted = [
+            shards.IndexedRecord(
+                number=place - start,
+                offset=int(self._offsets[place]),
+                length=int(self.sizes[place]),
+                crc=int(self._crcs[place]),
+            )
+            for place in places
+        ]
+        return self.files[number].read(wanted)
 
     def _read_compressed(self, number: int, places: list[int]) -> list[bytes]:
         """A compressed shard cannot seek, so it stays open for the next look-up further on."""

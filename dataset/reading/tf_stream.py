@@ -1,9 +1,7 @@
 """The stages of `load`'s tf.data pipeline."""
 
 import itertools
-import json
 import math
-import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -11,14 +9,12 @@ import numpy as np
 import tensorflow as tf
 
 from soundshard import storage
-from soundshard.dataset.model import DATASET
 from soundshard.dataset.reading.options import pad_value
-from soundshard.dataset.reading.shards import REPLACED, ShardFile, ShardPart
+from soundshard.dataset.reading.shards import ShardFile, ShardPart
+from soundshard.dataset.reading.tf_files import LocalShards, no_autograph
 from soundshard.dataset.reading.tf_parse import Tensors
 
-_COMPRESSION_TYPES = {"none": "", "gzip": "GZIP", "zlib": "ZLIB"}
 _SHARDS_AT_ONCE = 8
-_READ_BUFFER = 2**20
 
 _Opener = Callable[[tf.Tensor], tf.data.Dataset]
 
@@ -31,9 +27,9 @@ def serialized(
         return tf.data.Dataset.from_tensor_slices(tf.constant([], tf.string))
     numbers = tf.data.Dataset.range(len(parts))
     files = [part.file for part in parts]
-    in_place = all(storage.is_local(file.path) and file.location() == file.path for file in files)
-    open_shard = _open_in_graph(files) if in_place else _open_in_python(files)
-    open_part = _no_autograph(_open_only_wanted(open_shard, parts))
+    is_local = storage.is_local(files[0].folder)
+    open_shard = LocalShards(files).records if is_local else _open_in_python(files)
+    open_part = no_autograph(_open_only_wanted(open_shard, parts))
     if shuffle_buffer:
         records = (
             numbers.shuffle(len(parts), seed)
@@ -44,41 +40,6 @@ def serialized(
         records = numbers.flat_map(open_part)
     total = sum(part.records for part in parts)
     return records.apply(tf.data.experimental.assert_cardinality(total))
-
-
-def _open_in_graph(files: Sequence[ShardFile]) -> _Opener:
-    """Open shards without Python code, so that the pipeline can be saved or sent elsewhere."""
-    # The path is repeated for each shard. With one constant path, TensorFlow would read it once.
-    described = tf.constant([_encoded(storage.join(file.folder, DATASET)) for file in files])
-    paths = tf.constant([_encoded(file.path) for file in files])
-    compressions = tf.constant([_COMPRESSION_TYPES[file.split.compression] for file in files])
-    entries = tf.constant([_entry_pattern(file) for file in files])
-
-    def check_current(number: tf.Tensor) -> tf.Tensor:
-        is_listed = tf.strings.regex_full_match(tf.io.read_file(described[number]), entries[number])
-        check = tf.debugging.Assert(is_listed, [paths[number] + f" {REPLACED}"])
-        with tf.control_dependencies([check]):
-            return tf.identity(number)
-
-    def open_file(number: tf.Tensor) -> tf.data.Dataset:
-        number = check_current(number)
-        records = tf.data.TFRecordDataset(paths[number], compressions[number], _READ_BUFFER)
-        # The file is not opened until its first record is read. The zip checks it again then.
-        check = tf.data.Dataset.from_tensors(number).map(_no_autograph(check_current))
-        checked = check.flat_map(_no_autograph(lambda _: tf.data.Dataset.from_tensors(0).repeat()))
-        return tf.data.Dataset.zip(records, checked).map(_no_autograph(lambda record, _: record))
-
-    return open_file
-
-
-def _entry_pattern(file: ShardFile) -> str:
-    """A pattern that matches a dataset.json if it lists this shard with the same hash."""
-    path = re.escape(json.dumps(file.shard.path, ensure_ascii=False))
-    return rf'(?s).*"path":\s*{path}[^{{}}]*"sha256":\s*"{file.shard.sha256}".*'
-
-
-def _encoded(path: str) -> bytes:
-    return path.encode(errors="surrogateescape")
 
 
 def _open_in_python(files: Sequence[ShardFile]) -> _Opener:
@@ -110,15 +71,15 @@ def _open_only_wanted(open_shard: _Opener, parts: Sequence[ShardPart]) -> _Opene
     def open_wanted(number: tf.Tensor) -> tf.data.Dataset:
         flags = tf.data.Dataset.from_tensor_slices(wanted[starts[number] : starts[number + 1]])
         flagged = tf.data.Dataset.zip(open_span(number), flags)
-        return flagged.filter(_no_autograph(lambda _, flag: flag)).map(
-            _no_autograph(lambda record, _: record)
+        return flagged.filter(no_autograph(lambda _, flag: flag)).map(
+            no_autograph(lambda record, _: record)
         )
 
     return open_wanted
 
 
 def mapped(records: tf.data.Dataset, function: Callable[[Any], Tensors]) -> tf.data.Dataset:
-    return records.map(_no_autograph(function), num_parallel_calls=tf.data.AUTOTUNE)
+    return records.map(no_autograph(function), num_parallel_calls=tf.data.AUTOTUNE)
 
 
 def batched(
@@ -148,9 +109,9 @@ def batched(
         return group.padded_batch(size, padding_values=values, drop_remainder=drop_remainder)
 
     if buckets:
-        bucket_of = _no_autograph(lambda record: _bucket(record, buckets))
+        bucket_of = no_autograph(lambda record: _bucket(record, buckets))
         batches = records.group_by_window(
-            bucket_of, _no_autograph(lambda _, group: batch(group)), size
+            bucket_of, no_autograph(lambda _, group: batch(group)), size
         )
     else:
         batches = batch(records)
@@ -192,10 +153,10 @@ def _split_into_steps(
                 part[key] = part[key][:, : tf.reduce_max(part[length])]
             return part
 
-        return tf.data.Dataset.range(pieces).map(_no_autograph(piece))
+        return tf.data.Dataset.range(pieces).map(no_autograph(piece))
 
     left = tuple(tf.constant(number, tf.int64) for number in (records, steps, groups))
-    return batches.scan(left, _no_autograph(count_pieces)).flat_map(_no_autograph(split))
+    return batches.scan(left, no_autograph(count_pieces)).flat_map(no_autograph(split))
 
 
 def _count(batch: Tensors) -> tf.Tensor:
@@ -226,8 +187,3 @@ def _bucket(record: Tensors, buckets: Mapping[str, Sequence[int]]) -> tf.Tensor:
         reached = tf.shape(record[key], tf.int64)[0] >= tf.constant(list(bounds), tf.int64)
         number = number * (len(bounds) + 1) + tf.math.count_nonzero(reached)
     return number
-
-
-def _no_autograph(function: Callable[..., Any]) -> Any:
-    """Skip AutoGraph. It takes a second, and nothing here branches on a tensor."""
-    return tf.autograph.experimental.do_not_convert(function)

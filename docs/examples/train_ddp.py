@@ -18,17 +18,23 @@ from soundshard.pipeline import read
 def main(out: str, checkpoint: str, epochs: str = "3") -> None:
     dist.init_process_group("gloo")
     rank, ranks = dist.get_rank(), dist.get_world_size()
-    records = read(out, "train")
+    saved = torch.load(checkpoint) if os.path.exists(checkpoint) else None
+
+    # Rank 0 chooses the dataset's version, because a build may publish while the ranks start.
+    version = torch.tensor(saved["version"] if saved else read(out, "train").version)
+    dist.broadcast(version, src=0)
+    records = read(out, "train", version=int(version))
+
     layers = nn.Conv1d(80, 64, 5), nn.ReLU(), nn.AdaptiveMaxPool1d(1), nn.Flatten()
     classes = len(records.dataset.labels)
     model = nn.parallel.DistributedDataParallel(nn.Sequential(*layers, nn.Linear(64, classes)))
     optimizer = torch.optim.Adam(model.parameters())
 
     first_epoch = used = 0
-    if os.path.exists(checkpoint):
-        first_epoch, used, weights, moments = torch.load(checkpoint)
-        model.load_state_dict(weights)
-        optimizer.load_state_dict(moments)
+    if saved:
+        first_epoch, used = saved["epoch"], saved["used"]
+        model.load_state_dict(saved["model"])
+        optimizer.load_state_dict(saved["optimizer"])
 
     for epoch in range(first_epoch, int(epochs)):
         batches = records.batches(
@@ -43,7 +49,13 @@ def main(out: str, checkpoint: str, epochs: str = "3") -> None:
             line = f"epoch {epoch} used {used} rank {rank}/{ranks} loss {loss.item():.2f}"
             print(f"{line} {' '.join(batch['id'])}\n", end="", flush=True)
             if rank == 0:
-                state = epoch, used, model.state_dict(), optimizer.state_dict()
+                state = {
+                    "version": records.version,
+                    "epoch": epoch,
+                    "used": used,
+                    "model": model.state_dict(),
+                    "optimizer": optimizer.state_dict(),
+                }
                 torch.save(state, f"{checkpoint}.new")
                 os.replace(f"{checkpoint}.new", checkpoint)
         used = 0

@@ -16,6 +16,9 @@ from soundshard.core.errors import one_line, quoted
     help="Parquet for Hugging Face datasets, or WebDataset's tars.",
 )
 @click.option("-o", "--output", required=True, metavar="DEST", help="A new or empty folder.")
+@click.option(
+    "--version", metavar="VERSION", help="A number or a tag. By default, the current one."
+)
 @click.option("--split", multiple=True, metavar="NAME", help="Only this split. May be repeated.")
 @click.option(
     "--workers",
@@ -27,6 +30,7 @@ def command(
     out: str,
     to: Literal["parquet", "webdataset"],
     output: str,
+    version: str | None,
     split: tuple[str, ...],
     workers: int | None,
 ) -> None:
@@ -34,11 +38,12 @@ def command(
     from soundshard.core.words import count, size
     from soundshard.dataset.export import export
 
-    done = export(out, to, output, split or None, workers)
+    done = export(out, to, output, split or None, workers, version)
     click.echo(
         f"Exported {count(done.records, 'record')} to {one_line(output)}: "
         f"{count(done.files, 'file')}, {size(done.bytes)}."
     )
+    click.echo(f"They are from version {done.version}.")
     for ours, theirs in done.renamed_splits.items():
         click.echo(f"To Hugging Face datasets, the split {quoted(ours)} is {quoted(theirs)}.")
     for key, name in done.renamed_keys.items():

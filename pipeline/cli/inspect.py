@@ -7,6 +7,9 @@ from soundshard.core.errors import SoundshardError, one_line
 
 @click.command("inspect")
 @click.argument("path")
+@click.option(
+    "--version", metavar="VERSION", help="A number or a tag. By default, the current one."
+)
 @click.option("--split", metavar="NAME", help="Look only at this split of a dataset.")
 @click.option("--id", "record_id", metavar="ID", help="Show the record with this id.")
 @click.option(
@@ -31,6 +34,7 @@ from soundshard.core.errors import SoundshardError, one_line
 )
 def command(
     path: str,
+    version: str | None,
     split: str | None,
     record_id: str | None,
     at: int | None,
@@ -53,7 +57,7 @@ def command(
         at = at or 0
     if records is None:
         records = 3 if record_id is None and at is None else 1
-    choice = inspection.Choice(split, record_id, at, records)
+    choice = inspection.Choice(split, record_id, at, records, version)
     try:
         for found in inspection.inspect(storage.absolute(path), choice):
             if isinstance(found, str):

@@ -6,7 +6,8 @@ import re
 
 from soundshard import storage
 from soundshard.core.errors import UsageError
-from soundshard.dataset.model import DATASET, open_dataset
+from soundshard.dataset.history import VersionName, open_version
+from soundshard.dataset.model import DATASET, STATE_FOLDER, Dataset, open_dataset
 from soundshard.dataset.reading import Records, read
 from soundshard.pipeline.report import checks, contents, drops, samples
 from soundshard.pipeline.report.markup import Html, tag
@@ -36,17 +37,20 @@ _SECTIONS = {
 }
 
 
-def write_report(out: str | os.PathLike[str], target: str | None = None) -> str:
+def write_report(
+    out: str | os.PathLike[str], target: str | None = None, version: VersionName | None = None
+) -> str:
     """Write the page about the dataset in `out`, and return its path.
 
     A file that `target` names is replaced. Under the default name, only an earlier report is.
     """
-    splits = open_dataset(storage.absolute(out)).splits
-    records = read(out, sorted(splits, key=lambda name: -splits[name].records) or None)
-    name = posixpath.basename(records.folder)
+    folder = storage.absolute(out)
+    dataset = open_version(folder, version)
+    largest_first = sorted(dataset.splits, key=lambda name: -dataset.splits[name].records)
+    records = read(folder, largest_first or None, version=dataset.version)
+    name = posixpath.basename(folder)
     path = storage.absolute(target or f"{name}-report.html")
-    own = [DATASET, *(file.path for file in records.dataset.all_files())]
-    if path in {storage.join(records.folder, each) for each in own}:
+    if _is_part_of_dataset(path, folder, dataset if version is None else open_dataset(folder)):
         raise UsageError(f"{path} is part of the dataset. Name another file with -o.")
     if not target and storage.stat(path) and not _is_a_report(path):
         raise UsageError(
@@ -54,6 +58,12 @@ def write_report(out: str | os.PathLike[str], target: str | None = None) -> str:
         )
     storage.write(path, f"<!doctype html>\n{_page(name, records)}\n".encode())
     return path
+
+
+def _is_part_of_dataset(path: str, folder: str, current: Dataset) -> bool:
+    names = [DATASET, *(file.path for file in current.all_files())]
+    is_hidden = path.startswith(f"{storage.join(folder, STATE_FOLDER)}/")
+    return is_hidden or path in {storage.join(folder, name) for name in names}
 
 
 def _is_a_report(path: str) -> bool:

@@ -46,7 +46,8 @@ def headline(records: Records) -> Content:
     order = "in manifest order" if len(in_order) == len(splits) else order
     seed = "" if dataset.seed is None else f" with seed {dataset.seed}"
     built = dataset.created.replace("T", " ").replace("+00:00", " UTC")
-    origin = f"Recipe {dataset.recipe['name']} · {order}{seed} · built {built}"
+    recipe = f"Recipe {dataset.recipe['name']} · {order}{seed}"
+    origin = f"Version {records.version} · {recipe} · built {built}"
     return [note(origin), tag("div", tiles, class_="tiles")]
 
 

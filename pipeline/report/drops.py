@@ -2,9 +2,12 @@
 
 from collections import defaultdict
 
+import msgspec
+
 from soundshard.core import words
+from soundshard.dataset.following import DamagedFileError, read_file
 from soundshard.dataset.listings import Listed, read_listing
-from soundshard.dataset.model import FILTERED, REJECTS
+from soundshard.dataset.model import FILTERED, REJECTS, open_dataset
 from soundshard.dataset.reading import Records
 from soundshard.pipeline.report.markup import Content, Html, note, table, tag, verbatim
 
@@ -20,7 +23,7 @@ def filtered(records: Records) -> Content:
 
 
 def _by_reason(records: Records, name: str, rows_dropped: int) -> Content:
-    lines = read_listing(records.folder, name)
+    lines = _lines_of(records, name)
     if lines is None:
         return tag("p", f"{name} cannot be read.", class_="warning")
     if not lines and not rows_dropped:
@@ -41,6 +44,16 @@ def _by_reason(records: Records, name: str, rows_dropped: int) -> Content:
         note(f"{summary} {source}"),
         table(("Reason", "Count", "Examples"), rows, range(1, 2)),
     ]
+
+
+def _lines_of(records: Records, name: str) -> list[Listed] | None:
+    """This version's list, or None if it cannot be read."""
+    try:
+        data = read_file(records.folder, records.dataset, name)
+    except DamagedFileError:  # early releases did not list the file, or rewrote it after a failure
+        is_current = open_dataset(records.folder).version == records.version
+        return read_listing(records.folder, name) if is_current else None
+    return msgspec.json.Decoder(Listed).decode_lines(data)
 
 
 def _example(line: Listed) -> Html:

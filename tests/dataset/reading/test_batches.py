@@ -245,7 +245,7 @@ def test_other_threads_read_with_the_storage_settings_of_the_caller(built, monke
 def test_batches_stop_at_a_replaced_dataset(built, bucket):
     batches = read(bucket.upload(built(), "data"), BOTH).batches(max_seconds=3)
     bucket.upload(built(*FLAC), "data")
-    with pytest.raises(SoundshardError, match="was replaced by a build"):
+    with pytest.raises(SoundshardError, match=r"Version 1 of \S+ is no longer kept"):
         batches[0]
 
 
