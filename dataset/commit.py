@@ -120,9 +120,11 @@ def finish_earlier(out: str) -> tuple[Published | None, bool]:
     current = published_in(out)
     if current is None or current.dataset.is_in_place:
         return current, False
+    # Read again after its stamp, or a tag that is set between the two reads would be lost.
+    stamp, dataset = current_stamp(out), open_dataset(out)
     with contextlib.suppress(VanishedError):  # this build will make it again
-        move_into_place(out, current.dataset, current_stamp(out) or "")
-    return current, True
+        move_into_place(out, dataset, stamp or "")
+    return Published(out, dataset), True
 
 
 def update(out: str, change: Callable[[Dataset], None]) -> None:

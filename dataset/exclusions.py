@@ -6,11 +6,15 @@ It holds ids, speakers, paths and hashes, and never audio or text.
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
+from typing import Any
 
 import msgspec
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from soundshard.core.errors import SoundshardError
+from soundshard.dataset.index import IndexFile
 from soundshard.dataset.model import EXCLUSIONS, FILTERED, REJECTS, pretty_json
 from soundshard.dataset.published import Published
 
@@ -18,24 +22,34 @@ EXCLUDED = "excluded"  # the reason in filtered.jsonl
 
 # What speed copies and segments add to their row's id, as in `a.wav#sp0.9#3`.
 _RECORD_SUFFIX = re.compile(r"#(sp[\d.]+|\d+)$")
+_COLUMNS = ["id", "speaker", "path", "file_hash", "channel", "start", "end"]
+
+
+class FilePart(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A channel and a time range of an audio file. By default, the whole file."""
+
+    channel: int | None = None
+    start: float = 0.0
+    end: float | None = None
+
+    def is_same_audio(self, other: "FilePart") -> bool:
+        """Whether, in one file, over half of the shorter part lies within the other."""
+        if None not in (self.channel, other.channel) and self.channel != other.channel:
+            return False
+        end, other_end = self.end or math.inf, other.end or math.inf
+        overlap = min(end, other_end) - max(self.start, other.start)
+        return overlap == math.inf or overlap > min(end - self.start, other_end - other.start) / 2
 
 
 class ExcludedRow(msgspec.Struct, frozen=True, omit_defaults=True):
     """A removed row, with enough about its audio to recognise it under another id or path."""
 
     name: str  # the line of --exclude that removed it
-    id: str  # as its source gave it, without a prefix
+    id: str
     path: str
-    channel: int | None = None
-    offset: float | None = None
-    duration: float | None = None
-    size: int = 0
+    part: FilePart | None = None  # None if it is not known, and then only the id tells the row
+    size: int = 0  # of its file
     file_hash: int | None = None
-
-    def overlaps(self, start: float | None, end: float | None) -> bool:
-        own_start = self.offset or 0
-        own_end = own_start + (self.duration or math.inf)
-        return (start or 0) < own_end and own_start < (end or math.inf)
 
 
 class Exclusions(msgspec.Struct):
@@ -43,14 +57,36 @@ class Exclusions(msgspec.Struct):
 
     names: set[str] = msgspec.field(default_factory=set)
     rows: list[ExcludedRow] = msgspec.field(default_factory=list)
+    readmitted: set[str] = msgspec.field(default_factory=set)  # which --reuse-from must not undo
+
+    @property
+    def is_empty(self) -> bool:
+        return not self.names and not self.rows
 
     def to_json(self) -> bytes:
         rows = sorted(self.rows, key=lambda row: (row.name, row.id, row.path))
-        return pretty_json({"names": sorted(self.names), "rows": rows})
+        names, readmitted = sorted(self.names), sorted(self.readmitted)
+        return pretty_json({"names": names, "rows": rows, "readmitted": readmitted})
 
     def added_since(self, earlier: "Exclusions") -> "Exclusions":
         known = set(earlier.rows)
         return Exclusions(self.names - earlier.names, [r for r in self.rows if r not in known])
+
+
+class ExcludedAudio:
+    """Finds the excluded row that has some piece of audio, by its file's path or hash."""
+
+    def __init__(self, rows: Iterable[ExcludedRow]) -> None:
+        self.by_file: dict[str | int | None, list[ExcludedRow]] = defaultdict(list)
+        for row in rows:
+            if row.path:
+                self.by_file[row.path].append(row)
+            if row.file_hash:
+                self.by_file[row.file_hash].append(row)
+
+    def find(self, file: str | int | None, part: FilePart) -> ExcludedRow | None:
+        rows = self.by_file.get(file, ())
+        return next((row for row in rows if row.part and row.part.is_same_audio(part)), None)
 
 
 def row_ids_of(record_id: str) -> Iterator[str]:
@@ -64,9 +100,8 @@ def row_ids_of(record_id: str) -> Iterator[str]:
 def read_exclusions(published: Published) -> Exclusions:
     if not published.has_file(EXCLUSIONS):
         # Datasets from before this file existed list their excluded rows only as filtered.
-        lines = [line for line in published.listed(FILTERED) if line.reason == EXCLUDED]
-        rows = [ExcludedRow(line.id, line.id, line.path) for line in lines]
-        return Exclusions({line.id for line in lines}, rows)
+        lines = (line for line in published.listed(FILTERED) if line.reason == EXCLUDED)
+        return Exclusions(rows=[ExcludedRow(line.id, line.id, line.path) for line in lines])
     data = published.read_intact(EXCLUSIONS)
     if data is None:
         raise SoundshardError(
@@ -77,29 +112,61 @@ def read_exclusions(published: Published) -> Exclusions:
     return msgspec.json.decode(data, type=Exclusions)
 
 
+def records_named(index: IndexFile, names: Collection[str]) -> Iterator[ExcludedRow]:
+    """The records whose id, row or speaker is among `names`."""
+    for record in _possible_matches(index, names, ()):
+        for name in (*row_ids_of(record["id"]), record["speaker"]):
+            if name in names:
+                part = None if record["start"] is None else _part_of(record)
+                yield ExcludedRow(
+                    name, record["id"], record["path"] or "", part, 0, record["file_hash"]
+                )
+                break
+
+
 def holds_any(published: Published, exclusions: Exclusions) -> bool:
     """Whether a dataset has audio or text of anything excluded. In doubt, it has."""
     if published.index is None:
         return True
-    rows_by_file: dict[str | int | None, list[ExcludedRow]] = defaultdict(list)
-    for row in exclusions.rows:
-        rows_by_file[row.path].append(row)
-        if row.file_hash is not None:
-            rows_by_file[row.file_hash].append(row)
+    audio = ExcludedAudio(exclusions.rows)
+    rows = {(row.id, row.path) for row in exclusions.rows}
 
-    for table in published.index.tables(["id", "speaker", "path", "file_hash", "start", "end"]):
-        for record in table.to_pylist():
-            if not exclusions.names.isdisjoint([record["speaker"], *row_ids_of(record["id"])]):
-                return True
-            for file in (record["path"], record["file_hash"]):
-                rows = rows_by_file.get(file, ())
-                if any(row.overlaps(record["start"], record["end"]) for row in rows):
-                    return True
+    def is_named(record_id: str, path: str) -> bool:
+        return any(one in exclusions.names or (one, path) in rows for one in row_ids_of(record_id))
+
+    for record in _possible_matches(published.index, exclusions.names, audio.by_file):
+        if record["speaker"] in exclusions.names or is_named(record["id"], record["path"]):
+            return True
+        if any(audio.find(record[file], _part_of(record)) for file in ("path", "file_hash")):
+            return True
 
     # The message of a filtered or rejected row may quote its text.
+    whole_files = {row.path for row in exclusions.rows if row.part == FilePart()}
     lines = (line for name in (FILTERED, REJECTS) for line in published.listed(name))
     return any(
-        line.path in rows_by_file or not exclusions.names.isdisjoint(row_ids_of(line.id))
+        line.path in whole_files or is_named(line.id, line.path)
         for line in lines
         if line.reason != EXCLUDED
     )
+
+
+def _possible_matches(
+    index: IndexFile, names: Collection[str], files: Collection[str | int | None]
+) -> Iterator[dict[str, Any]]:
+    """A quick first pass over the index. It gives every record that may match, and some others."""
+    wanted = {
+        "id": pa.array({name.partition("#")[0] for name in names}, pa.string()),
+        "speaker": pa.array(names, pa.string()),
+        "path": pa.array([file for file in files if isinstance(file, str)], pa.string()),
+        "file_hash": pa.array([file for file in files if isinstance(file, int)], pa.int64()),
+    }
+    for table in index.tables(_COLUMNS):
+        before_suffixes = pc.list_element(pc.split_pattern(table["id"], "#", max_splits=1), 0)
+        is_wanted = pc.is_in(before_suffixes, wanted["id"])
+        for column in ("speaker", "path", "file_hash"):
+            is_wanted = pc.or_(is_wanted, pc.is_in(table[column], wanted[column]))
+        yield from table.filter(is_wanted).to_pylist()
+
+
+def _part_of(record: dict[str, Any]) -> FilePart:
+    return FilePart(record["channel"], record["start"] or 0.0, record["end"])

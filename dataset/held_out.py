@@ -11,7 +11,7 @@ import msgspec
 
 from soundshard.configs.recipe import is_training
 from soundshard.dataset.index import IndexFile
-from soundshard.dataset.model import HELD_OUT, Split
+from soundshard.dataset.model import HELD_OUT, INDEX, Split
 from soundshard.dataset.published import Published
 
 _COLUMNS = ["split", "id", "path", "stamp", "file_hash", "channel", "start", "end"]
@@ -43,11 +43,20 @@ def assigned_audio(published: Published) -> Iterator[AssignedAudio]:
         yield from _indexed(published.index, published.dataset.splits, lambda split: True)
 
 
+def lost_file(published: Published) -> str | None:
+    """The path of a file that `assigned_audio` needs and cannot read, if there is one."""
+    if published.index is None and any(s.split_rule for s in published.dataset.splits.values()):
+        return posixpath.join(published.folder, INDEX)
+    if published.has_file(HELD_OUT) and not published.intact_path(HELD_OUT):
+        return posixpath.join(published.folder, HELD_OUT)
+    return None
+
+
 def departed_after(old: Published, splits: Mapping[str, Split], index: IndexFile) -> bytes:
     """The content of held-out.jsonl for the dataset that follows `old`. It is usually empty."""
 
     def key(audio: AssignedAudio) -> tuple[object, ...]:
-        return audio.rule, audio.file_key, audio.channel, audio.start, audio.end
+        return audio.file_key, audio.channel, audio.start, audio.end
 
     def is_held_out(split: str) -> bool:
         return not is_training(split)

@@ -4,7 +4,10 @@ dataset.json lists the kept versions, so one conditional write changes both the 
 history. Files that only earlier versions need lie in `.soundshard/history`, named by their hashes.
 """
 
+import bisect
+import itertools
 import os
+from collections import Counter
 from collections.abc import Collection, Iterable
 
 import msgspec
@@ -138,21 +141,22 @@ def versions_to_keep(
     With no count: the tagged ones, the previous one, and older ones for as long as they take less
     room together than the dataset. `files` are those that the current version does not have.
     """
-    newest_first = earlier[::-1]
-    kept = [entry for entry in earlier if entry.tags] + newest_first[
-        : 1 if count is None else count
-    ]
+    numbers = [entry.version for entry in earlier]
+    newest_first = numbers[::-1]
+    kept = {entry.version for entry in earlier if entry.tags}
+    kept.update(newest_first[: 1 if count is None else count])
     if count is None:
-        uncounted = [file for file in files if not any(file.serves(e.version) for e in kept)]
-        room = 0
-        for entry in newest_first:
-            room += sum(file.bytes for file in uncounted if file.serves(entry.version))
-            if room >= dataset_bytes:
-                break
-            uncounted = [file for file in uncounted if not file.serves(entry.version)]
-            kept.append(entry)
-    numbers = {entry.version for entry in kept}
-    return [entry for entry in earlier if entry.version in numbers]
+        # Going back in time, a file takes room from the newest version that needs it.
+        room: Counter[int | None] = Counter()
+        kept_anyway = sorted(kept)
+        for file in files:
+            if _newest_within(file.spans, kept_anyway) is None:
+                room[_newest_within(file.spans, numbers)] += file.bytes
+        totals = itertools.accumulate(room[number] for number in newest_first)
+        kept.update(
+            n for n, total in zip(newest_first, totals, strict=True) if total < dataset_bytes
+        )
+    return [entry for entry in earlier if entry.version in kept]
 
 
 def files_for(versions: list[Version], files: dict[str, KeptFile]) -> dict[str, KeptFile]:
@@ -160,10 +164,20 @@ def files_for(versions: list[Version], files: dict[str, KeptFile]) -> dict[str, 
     numbers = [entry.version for entry in versions]
     needed = {}
     for sha256, file in files.items():
-        spans = [span for span in file.spans if any(span[0] <= n <= span[1] for n in numbers)]
+        spans = [span for span in file.spans if _newest_within([span], numbers)]
         if spans:
             needed[sha256] = msgspec.structs.replace(file, spans=spans)
     return needed
+
+
+def _newest_within(spans: Iterable[tuple[int, int]], numbers: list[int]) -> int | None:
+    """The highest of these ascending version numbers that lies in any of the spans."""
+    found = []
+    for first, last in spans:
+        position = bisect.bisect_right(numbers, last)
+        if position and numbers[position - 1] >= first:
+            found.append(numbers[position - 1])
+    return max(found, default=None)
 
 
 def _any_serves(files: Iterable[KeptFile], version: int) -> bool:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import msgspec
 
 from soundshard import storage
+from soundshard.core.errors import SoundshardError
 from soundshard.core.words import count
 from soundshard.dataset import history
 from soundshard.dataset.exclusions import Exclusions, holds_any
@@ -59,7 +60,7 @@ class Succession:
             files[sha256] = KeptFile(len(description), [(number, number)])
 
         outgoing = self._carry_over_files(latest.version, files)
-        if excluded.names or excluded.rows:
+        if not excluded.is_empty:
             earlier = self._without(excluded, earlier)
         in_new = {file.sha256 for file in new.all_files()}
         dataset_bytes = sum(file.bytes for file in new.all_files())
@@ -80,9 +81,10 @@ class Succession:
             force_to_disk(target)
             return True
 
-        for sha256, is_saved in zip(to_save, storage.map_near(folder, save, to_save), strict=True):
+        were_saved = list(storage.map_near(folder, save, to_save))
+        for sha256, is_saved in zip(to_save, were_saved, strict=True):
             if not is_saved:
-                earlier = [entry for entry in earlier if not files[sha256].serves(entry.version)]
+                earlier = self._without_damaged(outgoing[sha256], files[sha256], earlier)
         for sha256 in in_new.intersection(files):
             files[sha256].path = None  # it lies under its usual name again
         new.history, new.kept_files = [*earlier, latest], history.files_for(earlier, files)
@@ -121,6 +123,26 @@ class Succession:
                 f"{', '.join(deleted)}."
             )
         return clean
+
+    def _without_damaged(
+        self, file: File, kept: KeptFile, versions: list[Version]
+    ) -> list[Version]:
+        """A version that has lost a file cannot be kept. The user must give up a tagged one."""
+        lost = [entry for entry in versions if kept.serves(entry.version)]
+        folder = self.old.folder
+        for entry in lost:
+            if entry.tags:
+                raise SoundshardError(
+                    f"Not published: {folder}/{file.path} is missing or was changed, and version "
+                    f"{entry.version} needs it. Restore the file, or give that version up with: "
+                    f"soundshard tag {folder} {entry.tags[0]} --delete"
+                )
+        if lost:
+            numbers = ", ".join(str(entry.version) for entry in lost)
+            self.new.warnings.append(
+                f"{file.path} was missing or changed, so version {numbers} could not be kept."
+            )
+        return [entry for entry in versions if entry not in lost]
 
     def _copy_if_intact(self, file: File, target: str) -> bool:
         location = file.location(self.old.folder)

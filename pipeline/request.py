@@ -146,7 +146,9 @@ class Request:
 
     def split_rule(self) -> str:
         """--split and --split-by in one string, which is the same whenever they mean the same."""
-        shares = ",".join(f"{name}={share:g}" for name, share in sorted((self.split or {}).items()))
+        shares = ",".join(
+            f"{name}={float(share)!r}" for name, share in sorted((self.split or {}).items())
+        )
         return f"{shares} by {self.split_by or 'id'}" if shares else ""
 
     def storage_settings(self) -> dict[str, str]:
@@ -188,6 +190,14 @@ class Request:
             **{f"{flag} must be 1 or more.": True for flag, n in counts if n is not None and n < 1},
         }
         return [message for message, applies in faults.items() if applies]
+
+
+def parse_split_rule(rule: str) -> tuple[dict[str, float], str]:
+    """The shares and the --split-by in what `Request.split_rule` gave."""
+    match = re.fullmatch(r"(.*?=[\d.e-]+) by (.*)", rule)
+    assert match
+    pairs = (pair.split("=") for pair in match[1].split(","))
+    return {name: float(share) for name, share in pairs}, match[2]
 
 
 def sample_size(text: str) -> tuple[float, float]:

@@ -1,15 +1,15 @@
 """Publish an earlier version's files again, as a new version."""
 
 import datetime
+import hashlib
 import os
-
-import msgspec
+from collections.abc import Iterator
 
 from soundshard import storage
 from soundshard.core.errors import SoundshardError, UsageError
-from soundshard.dataset import commit, history, ownership
+from soundshard.dataset import commit, held_out, history, ownership
 from soundshard.dataset.changes import Indexed, count_changes, new_version
-from soundshard.dataset.exclusions import Exclusions
+from soundshard.dataset.exclusions import Exclusions, read_exclusions
 from soundshard.dataset.history import VersionName
 from soundshard.dataset.model import EXCLUSIONS, HELD_OUT, Dataset, File, Version, open_dataset
 from soundshard.dataset.published import Published
@@ -18,9 +18,6 @@ from soundshard.pipeline.publishing import claim
 from soundshard.storage.intact import stamp_if_intact
 from soundshard.transforms.work.blocks import unique_name
 from soundshard.transforms.work.job import Job, new_run_id
-
-# A rollback undoes records. It must not undo what the dataset has learned about its rows.
-_NEVER_ROLLED_BACK = (EXCLUSIONS, HELD_OUT)
 
 
 def rollback(out: str | os.PathLike[str], to: VersionName | None = None) -> Version:
@@ -46,11 +43,9 @@ def _roll_back(job: Job, to: VersionName | None) -> Version:
     if target.version == current.dataset.version:
         return target
     dataset = history.version_of(job.out, current.dataset, target)
-    dataset.files = [file for file in dataset.files if file.path not in _NEVER_ROLLED_BACK]
-    for file in current.dataset.files:
-        if file.path in _NEVER_ROLLED_BACK:
-            dataset.files.append(msgspec.structs.replace(file))
+    dataset.files = [file for file in dataset.files if file.path not in (EXCLUSIONS, HELD_OUT)]
     list(storage.map_near(job.out, lambda f: _stage(job, f, target), dataset.all_files()))
+    dataset.files += _remembered_files(job, current, Published(job.out, dataset))
 
     old_files = ownership.our_files(job.out, current)
     names = [file.path for file in dataset.all_files()]
@@ -92,6 +87,20 @@ def _stage(job: Job, file: File, target: Version) -> None:
     if location != storage.join(job.out, file.path):
         storage.copy(location, staged := storage.join(job.staging, unique_name()))
         file.waiting = staged.removeprefix(f"{job.out}/")
+
+
+def _remembered_files(job: Job, current: Published, restored: Published) -> Iterator[File]:
+    """A rollback undoes records. It must forget neither removals nor which audio was held out."""
+    contents, exclusions = {}, read_exclusions(current)
+    if exclusions != Exclusions() or current.has_file(EXCLUSIONS):
+        contents[EXCLUSIONS] = exclusions.to_json()
+    assert restored.index  # it has just been checked
+    if departed := held_out.departed_after(current, restored.dataset.splits, restored.index):
+        contents[HELD_OUT] = departed
+    for name, data in contents.items():
+        storage.write(staged := storage.join(job.staging, unique_name()), data)
+        sha256, waiting = hashlib.sha256(data).hexdigest(), staged.removeprefix(f"{job.out}/")
+        yield File(path=name, bytes=len(data), sha256=sha256, waiting=waiting)
 
 
 def _entry(current: Published, dataset: Dataset, target: Version) -> Version:

@@ -78,7 +78,7 @@ class Earlier:
 
     @property
     def has_exclusions(self) -> bool:
-        return any(dataset.exclusions.names for dataset in self.all)
+        return not all(dataset.exclusions.is_empty for dataset in self.all)
 
     @property
     def latest(self) -> EarlierDataset | None:

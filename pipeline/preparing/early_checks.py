@@ -5,12 +5,14 @@ from collections.abc import Collection
 
 from soundshard import storage
 from soundshard.core import words
+from soundshard.core.errors import SoundshardError
 from soundshard.dataset import interop, naming, ownership
 from soundshard.dataset.model import EXCLUSIONS, FILTERED, INDEX, LABEL_MAP, REJECTS
 from soundshard.pipeline.preparing.earlier import Earlier
 from soundshard.pipeline.preparing.scan import InputScan
 from soundshard.pipeline.preparing.sizing import Sizer, work_space
 from soundshard.pipeline.publishing import refusals
+from soundshard.pipeline.request import Request
 from soundshard.transforms.work.job import Job, Plan, SplitPlan
 
 # No recipe is likely to need more work space than this many times its sources' size.
@@ -76,3 +78,11 @@ def check_file_names(out: str, plan: Plan, ours: Collection[str]) -> None:
             patterns.append(naming.shard_pattern(shards, split))
     ownership.check_distinct([*names, *interop.FIXED_NAMES])
     ownership.check_free(out, names, ours, patterns)
+
+
+def check_changes_can_be_counted(request: Request, earlier: Earlier) -> None:
+    if request.max_change and earlier.latest and earlier.latest.index is None:
+        raise SoundshardError(
+            f"The index of {earlier.latest.folder} is missing or damaged, so --max-change has "
+            "nothing to compare with. Restore it, or build once without --max-change."
+        )

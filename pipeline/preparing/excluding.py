@@ -1,19 +1,28 @@
 """Decide which rows --exclude removes, in this run or because an earlier run removed them."""
 
+import functools
 import posixpath
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
 
 from soundshard import storage
 from soundshard.core.drops import filtered
 from soundshard.core.errors import SoundshardError, UsageError, quoted
 from soundshard.core.row import Row
+from soundshard.dataset import history
 from soundshard.dataset.exclusions import (
     EXCLUDED,
+    ExcludedAudio,
     ExcludedRow,
     Exclusions,
+    FilePart,
+    records_named,
     row_ids_of,
 )
+from soundshard.dataset.published import Published
 from soundshard.pipeline.preparing.earlier import EarlierDataset
 from soundshard.pipeline.preparing.file_hashes import file_hash_of
 from soundshard.pipeline.request import Path, Request
@@ -23,10 +32,10 @@ _DROP = filtered(EXCLUDED, "--exclude has removed it. --readmit lets it back in.
 
 
 class Excluder:
-    """Matches rows against this run's --exclude, and against those that `earlier` remember.
+    """Matches rows against this run's --exclude, and against what `earlier` datasets remember.
 
-    Call `exclude_if_listed` for every row. If `needs_search` is then true, pass all rows through
-    `search`, which finds those that are listed under another name than the one they have now.
+    Unless it `is_empty`, call `exclude_if_listed` for every row as it is read. Then pass all rows
+    through `search`, which finds those that are excluded under another name than they have now.
     """
 
     def __init__(self, request: Request, earlier: Sequence[EarlierDataset]) -> None:
@@ -36,61 +45,54 @@ class Excluder:
         if both := listed & readmitted:
             raise UsageError(f"{quoted(min(both))} is in both --exclude and --readmit.")
         before = _remembered(request, earlier)
-        self._not_readmitted = readmitted - before.names
+        self._never_excluded = readmitted - before.names - {row.name for row in before.rows}
+        self._readmitted = (before.readmitted | (readmitted - self._never_excluded)) - listed
+        self._never_excluded -= before.readmitted
         self._names = (before.names | listed) - readmitted
-        self.has_names = bool(self._names)
         self._new_names = listed - before.names
-        self._rows = {(row.id, row.path): row for row in before.rows if row.name in self._names}
+        self._rows = {(row.id, row.path): row for row in before.rows if row.name not in readmitted}
         self._found_names: set[str] = set()
-        self._found_rows: set[tuple[str, str]] = set()  # by the id and path that they had
+        self._found_rows: set[tuple[str, str]] = set()
+        self.is_empty = not self._names and not self._rows
 
     @property
     def exclusions(self) -> Exclusions:
         """What the new dataset must remember."""
-        return Exclusions(self._names, list(self._rows.values()))
-
-    @property
-    def needs_search(self) -> bool:
-        return bool(self._names - self._found_names or self._rows.keys() - self._found_rows)
+        return Exclusions(self._names, list(self._rows.values()), self._readmitted)
 
     def exclude_if_listed(self, row: Row, *other_ids: str) -> bool:
         """`other_ids` are those that the row would have beside other sources."""
         names = self._names.intersection([row.id, row.speaker, *other_ids])
-        if known := self._rows.get((row.id, row.path)):
-            names.add(known.name)
+        for row_id in (row.id, *other_ids):
+            if known := self._rows.get((row_id, row.path)):
+                self._found_rows.add((row_id, row.path))
+                names.add(known.name)
         if names:
             self._found_names |= names
             self._exclude(row, min(names))
         return bool(names)
 
     def search(self, rows: Iterable[Row]) -> Iterator[Row]:
-        """The same rows, with those excluded that a record's id names, or that were renamed."""
-        unfound = self._names - self._found_names
-        records_rows = {row_id: name for name in unfound for row_id in row_ids_of(name)}
-        near_misses = {_loosely(name): name for name in unfound & self._new_names}
-        lost = [row for key, row in self._rows.items() if key not in self._found_rows]
-        published = _PublishedRecords(self._earlier, unfound & self._new_names, bool(lost))
-        renamed = _RenamedRows(lost)
-        misspelt: dict[str, str] = {}
-
+        """The same rows, without those that a record's id names or that repeat removed audio."""
+        rows_of_records = {
+            row_id: name for name in self._names - self._found_names for row_id in row_ids_of(name)
+        }
+        self._remember_published_records()
+        returning = _ReturningRows(self._rows.values(), self._found_rows, self._earlier)
+        misspellings = _Misspellings(self._new_names - self._found_names)
         for row in rows:
             if row.drop != _DROP:
-                name = records_rows.get(row.id) or published.name_for(row)
-                if not name and not published.has_row(row) and (old := renamed.find(row)):
-                    name = old.name
-                if name:
+                if name := rows_of_records.get(row.id) or returning.name_for(row):
                     self._found_names.add(name)
                     self._exclude(row, name)
-                elif near_misses:
-                    for spelling in filter(None, (row.id, row.speaker)):
-                        if _loosely(spelling) in near_misses:
-                            misspelt[near_misses[_loosely(spelling)]] = spelling
+                else:
+                    misspellings.compare(row)
             yield row
 
-        for name in sorted(misspelt.keys() - self._found_names):
+        for name in sorted(misspellings.found.keys() - self._found_names):
             raise SoundshardError(
                 f"--exclude lists {quoted(name)}, which is no id or speaker, but "
-                f"{quoted(misspelt[name])} is. Write it exactly, or take the line out."
+                f"{quoted(misspellings.found[name])} is. Write it exactly, or take the line out."
             )
 
     def warnings(self) -> Iterator[str]:
@@ -99,98 +101,134 @@ class Excluder:
                 f"{len(unused):,} of the names in --exclude match no id or speaker, such as "
                 f"{quoted(min(unused))}. They are remembered for later runs."
             )
-        if self._not_readmitted:
+        if self._never_excluded:
             yield (
-                f"{len(self._not_readmitted):,} of the names in --readmit were not excluded, such "
-                f"as {quoted(min(self._not_readmitted))}. See `names` in exclusions.json."
+                f"{len(self._never_excluded):,} of the names in --readmit were not excluded, such "
+                f"as {quoted(min(self._never_excluded))}. exclusions.json lists the names."
             )
+
+    def _remember_published_records(self) -> None:
+        """A row may have left the sources before it is excluded. Only an index knows its audio."""
+        known = ExcludedAudio(self._rows.values())
+        for version in _kept_versions(self._earlier) if self._new_names else ():
+            for record in records_named(version.index, self._new_names) if version.index else ():
+                self._found_names.add(record.name)
+                if not known.find(record.file_hash or record.path, record.part or FilePart()):
+                    self._rows.setdefault((record.id, record.path), record)
 
     def _exclude(self, row: Row, name: str) -> None:
         key = row.id, row.path
         self._found_rows.add(key)
         known = self._rows.get(key)
         if known is None or (row.size and not known.size):
+            is_whole_audio = row.member is None  # only their ids tell a file's many arrays apart
+            file_hash = file_hash_of(row) if row.size and is_whole_audio else None
             self._rows[key] = ExcludedRow(
                 name=name,
                 id=row.id,
                 path=row.path,
-                channel=row.channel,
-                offset=row.offset,
-                duration=row.duration,
+                part=_part_of(row) if is_whole_audio else None,
                 size=row.size,
-                file_hash=file_hash_of(row) if row.size else None,
+                file_hash=file_hash or (known.file_hash if known else None),
             )
         # Any other fault of the row no longer matters, and its text must reach no work file.
         row.drop, row.text, row.columns = _DROP, None, None
 
 
-class _PublishedRecords:
-    """What the earlier indexes say: which rows are published, and where some records came from."""
+class _ReturningRows:
+    """Finds the rows that would bring excluded audio into the dataset under another id or path.
 
-    def __init__(self, earlier: Sequence[EarlierDataset], names: set[str], with_rows: bool) -> None:
-        self._row_ids: set[int] = set()
-        self._named: dict[str, list[tuple[str, float]]] = defaultdict(list)  # by path
-        indexes = [one.index for one in earlier if one.index] if names or with_rows else []
-        for table in (t for index in indexes for t in index.tables(["id", "path", "start"])):
-            for record_id, path, start in zip(*table.to_pydict().values(), strict=True):
-                if with_rows:
-                    self._row_ids.update(map(hash, row_ids_of(record_id)))
-                if record_id in names:
-                    self._named[path].append((record_id, start or 0))
+    Rows that are published already are left alone, since the user did not list them. A file is read
+    only if it has the size or the name of an excluded one.
+    """
 
-    def has_row(self, row: Row) -> bool:
-        return hash(row.id) in self._row_ids
+    def __init__(
+        self, rows: Iterable[ExcludedRow], found: set[tuple[str, str]], earlier: Sequence[Published]
+    ) -> None:
+        rows = list(rows) if earlier else []
+        self._earlier, self._audio = earlier, ExcludedAudio(rows)
+        self._sizes = {row.size for row in rows if row.file_hash}
+        self._file_names = {posixpath.basename(r.path) for r in rows if r.file_hash and not r.size}
+        self._by_id = {r.id: r for r in rows if not r.part and (r.id, r.path) not in found}
 
     def name_for(self, row: Row) -> str | None:
-        """The listed id of a record of this row. A user's step may give its records any id."""
-        first = row.offset or 0
-        for record_id, start in self._named.get(row.path, ()):
-            if start >= first and (row.duration is None or start < first + row.duration):
-                return record_id
-        return None
-
-
-class _RenamedRows:
-    """Finds excluded rows by their audio. A file is read only if it has the size of one."""
-
-    def __init__(self, rows: Iterable[ExcludedRow]) -> None:
-        self._by_path = {(row.path, *_part_of_file(row)): row for row in rows}
-        hashed = [row for row in self._by_path.values() if row.file_hash]
-        self._by_hash = {(row.file_hash, *_part_of_file(row)): row for row in hashed}
-        self._sizes = {row.size for row in hashed}
-
-    def find(self, row: Row) -> ExcludedRow | None:
-        if row.member is not None:  # its file holds other rows too, which only the ids tell apart
+        """The name under which the row's audio was excluded, if it was."""
+        excluded = self._audio.find(row.path, _part_of(row)) or self._by_id.get(row.id)
+        may_be_a_copy = row.size in self._sizes or posixpath.basename(row.path) in self._file_names
+        if not (excluded or may_be_a_copy) or self._is_published(row.id, row.path):
             return None
-        found = self._by_path.get((row.path, *_part_of_file(row)))
-        if found is None and row.size in self._sizes:
-            found = self._by_hash.get((file_hash_of(row), *_part_of_file(row)))
-        return found
+        file_hash = file_hash_of(row)
+        excluded = excluded or self._audio.find(file_hash, _part_of(row))
+        return excluded.name if excluded and not self._is_published(row.id, file_hash) else None
+
+    def _is_published(self, row_id: str, file: str | int | None) -> bool:
+        key, keys = hash((row_id, file)), self._published
+        position = keys.searchsorted(key)
+        return file is not None and position < len(keys) and int(keys[position]) == key
+
+    @functools.cached_property
+    def _published(self) -> NDArray[np.int64]:
+        """Hashes of each published row's id with its file's path, and with its file's hash."""
+
+        def keys() -> Iterator[int]:
+            for index in filter(None, (dataset.index for dataset in self._earlier)):
+                for table in index.tables(["id", "path", "file_hash"]):
+                    for record_id, *files in zip(*table.to_pydict().values(), strict=True):
+                        yield from (hash((i, f)) for i in row_ids_of(record_id) for f in files)
+
+        return np.unique(np.fromiter(keys(), np.int64))
 
 
-def _part_of_file(row: Row | ExcludedRow) -> tuple[int | None, float | None, float | None]:
-    return row.channel, row.offset, row.duration
+class _Misspellings:
+    """Finds ids and speakers that differ from a name only by quotes, case, folder or suffix."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self._names: dict[str, list[str]] = defaultdict(list)  # by the last part of their paths
+        for name in names:
+            self._names[_loosely(name)[-1]].append(name)
+        self.found: dict[str, str] = {}  # the id or speaker, by the name that resembles it
+
+    def compare(self, row: Row) -> None:
+        for spelling in filter(None, (row.id, row.speaker)) if self._names else ():
+            parts = _loosely(spelling)
+            for name in self._names.get(parts[-1], ()):
+                # One may have more folders than the other, but not different ones.
+                if all(a == b for a, b in zip(parts[::-1], _loosely(name)[::-1], strict=False)):
+                    self.found[name] = spelling
+
+
+def _loosely(name: str) -> list[str]:
+    name = name.strip("\"',; ").replace("\\", "/").casefold()
+    return posixpath.splitext(name)[0].removeprefix("./").split("/")
+
+
+def _part_of(row: Row) -> FilePart:
+    start = row.offset or 0.0
+    return FilePart(row.channel, start, start + row.duration if row.duration else None)
+
+
+def _kept_versions(earlier: Sequence[Published]) -> Iterator[Published]:
+    for published in earlier:
+        folder, current = published.folder, published.dataset
+        for entry in history.available_versions(folder, current):
+            yield Published(folder, history.version_of(folder, current, entry))
 
 
 def _remembered(request: Request, earlier: Sequence[EarlierDataset]) -> Exclusions:
+    """Where a name is excluded in one dataset and readmitted in another, the later one wins."""
     everything = Exclusions()
     for published in earlier:
         try:
-            exclusions = published.exclusions
+            later = published.exclusions
         except SoundshardError:
             if request.rebuild and request.exclude:  # the remedy that the error names
                 continue
             raise
-        everything.names |= exclusions.names
-        everything.rows += exclusions.rows
+        rows = [row for row in everything.rows if row.name not in later.readmitted]
+        names = (everything.names - later.readmitted) | later.names
+        everything = Exclusions(names, [*rows, *later.rows], later.readmitted)
     return everything
 
 
 def _read_names(path: Path | None, encoding: str | None) -> set[str]:
     return read_id_list(storage.absolute(path), encoding) if path else set()
-
-
-def _loosely(name: str) -> str:
-    """Without what people get wrong in an id: quotes, case, the folder and the file's suffix."""
-    name = name.strip("\"',; ").replace("\\", "/").casefold()
-    return posixpath.splitext(posixpath.basename(name))[0]

@@ -6,8 +6,8 @@ from soundshard import storage
 from soundshard.configs.features import Custom
 from soundshard.dataset import ownership
 from soundshard.dataset.encoding.versions import versions
+from soundshard.dataset.exclusions import Exclusions
 from soundshard.dataset.listings import DropList
-from soundshard.dataset.model import EXCLUSIONS
 from soundshard.pipeline import provenance
 from soundshard.pipeline.console import Console
 from soundshard.pipeline.preparing import early_checks
@@ -39,6 +39,7 @@ def prepare_job(
     The caller must hold the claim on the output.
     """
     current = earlier.current
+    early_checks.check_changes_can_be_counted(request, earlier)
     scan = scan_inputs(request, recipes, earlier, job.run, console)
     kept_splits = shards_of_kept_splits(scan, job, earlier.latest)
     earlier_rows = early_checks.earlier_row_counts(earlier, kept_splits)
@@ -57,7 +58,7 @@ def prepare_job(
         schedule.bytes_to_reuse[name] * splits[name].share for name in changing
     )
     cpu_seconds += _COPIED_RECORD_SECONDS * records_to_reuse
-    has_exclusions = scan.exclusions.names or (current and current.has_file(EXCLUSIONS))
+    has_exclusions = scan.exclusions != Exclusions()
     kept_index = earlier.latest.index if earlier.latest and kept_splits else None
     plan = Plan(
         recipe=recipes.base.model_dump(mode="json"),

@@ -39,7 +39,7 @@ class RowResolver:
         try:
             row.split = self.splitter.split_of(row, source.split)
         finally:  # even a faulty row is excluded
-            is_excluded = self._excluder.has_names and self._excluder.exclude_if_listed(
+            is_excluded = not self._excluder.is_empty and self._excluder.exclude_if_listed(
                 row, self.ids.with_prefix(row, source_number)
             )
         if row.drop and row.drop.reason == "bad_row":
@@ -56,7 +56,7 @@ class RowResolver:
         if row.drop is None:
             self.ids.claim(row, source_number)
             # --exclude may list the row under the id that it has just been given.
-            if self._excluder.has_names and self._excluder.exclude_if_listed(row):
+            if not self._excluder.is_empty and self._excluder.exclude_if_listed(row):
                 return
             if transcribed and row.text is None and stores_text(self._recipes[row.split]):
                 raise filter_out("no_text", "The corpus has no transcript for this audio.")

@@ -27,7 +27,7 @@ from soundshard.pipeline.preparing.overlaps import check_overlaps
 from soundshard.pipeline.preparing.recipes import Recipes
 from soundshard.pipeline.preparing.row_file import RowFile
 from soundshard.pipeline.preparing.sample import sampled
-from soundshard.pipeline.preparing.stable_splits import StableSplits
+from soundshard.pipeline.preparing.stable_splits import KEYS_THAT_FOLLOW_THE_PATH, StableSplits
 from soundshard.pipeline.request import OWN_PIPELINE, Request
 from soundshard.processing import features
 
@@ -68,7 +68,7 @@ def scan_inputs(
     supplied = supplied_label_map(request, recipes)
     excluder = Excluder(request, earlier.all)
     gathered = gather_rows(request, recipes, supplied or {}, excluder, console)
-    if excluder.needs_search:
+    if not excluder.is_empty:
         gathered.rows = RowFile(excluder.search(gathered.rows))
     for warning in excluder.warnings():
         gathered.warnings.append(warning)
@@ -147,10 +147,8 @@ def _protect_held_out_audio(
 ) -> None:
     """Undo what a new path would change about a row's split, and refuse splits that overlap."""
     sources = {source.location for source in request.named_sources() if not source.split}
-    if earlier and request.split_by in (None, "id", "path", "recording"):
-        rule, names = request.split_rule(), recipes.assigned_splits
-        by_whole_file = request.split_by in ("path", "recording")
-        stable = StableSplits(earlier, gathered.rows, rule, names, by_whole_file)
+    if earlier and (request.split_by or "id") in KEYS_THAT_FOLLOW_THE_PATH:
+        stable = StableSplits(request, recipes, earlier, gathered.rows)
         gathered.rows = RowFile(stable.apply(gathered.rows, sources))
         gathered.splits.update(dict.fromkeys(stable.kept))
         if stable.kept:

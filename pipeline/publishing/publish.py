@@ -55,7 +55,8 @@ def finish_publishing(job: Job) -> Dataset:
     """Return the published dataset. If the job died while moving its files, finish the move."""
     dataset = open_dataset(job.out)
     if not dataset.is_in_place and claim.is_held(job):
-        commit.move_into_place(job.out, dataset, commit.current_stamp(job.out) or "")
+        commit.finish_earlier(job.out)
+        dataset = open_dataset(job.out)
         clean_up(job, dataset)
     return dataset
 
@@ -147,7 +148,7 @@ def _add_history(
         return
 
     excluded = plan.exclusions or Exclusions()
-    if excluded.names:
+    if not excluded.is_empty:
         with contextlib.suppress(SoundshardError):  # if the old list is lost, all count as new
             excluded = excluded.added_since(read_exclusions(current))
     retention = functools.partial(history.versions_to_keep, count=plan.keep_versions)

@@ -35,6 +35,7 @@ class Team:
         self.settings = ["filter.duplicates=drop", *SEVERAL_RECORDS[seed % 3]]
         self.where, self.sample, self.excluded = [], None, set()
         self.tonight = {}  # flags of this night alone
+        self.copies = set()
         self.copy_a_file()
 
     def any_row(self):
@@ -56,7 +57,9 @@ class Team:
         self.any_row()["split"] = self.chance.choice(SPLITS)
 
     def copy_a_file(self):
-        original, copy = self.chance.sample(self.corpus.rows, 2)
+        rows = [row for row in self.corpus.rows if row["path"] not in self.excluded]
+        original, copy = self.chance.sample(rows, 2)
+        self.copies |= {original["path"], copy["path"]}
         shutil.copy(self.corpus.folder / original["path"], self.corpus.folder / copy["path"])
 
     def move_the_corpus(self):
@@ -70,7 +73,8 @@ class Team:
         self.sample = None if self.sample else "80%"
 
     def exclude_a_row(self):
-        name = self.any_row()["path"]
+        # A copy of removed audio is kept out too, which a clean build could not know.
+        name = self.chance.choice(sorted({row["path"] for row in self.corpus.rows} - self.copies))
         self.excluded.add(name)
         self.tonight["exclude"] = names_file(self.folder, name)
 

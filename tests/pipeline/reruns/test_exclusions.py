@@ -9,7 +9,7 @@ import pytest
 from soundshard.dataset.model import open_dataset
 from soundshard.pipeline import SoundshardError, build, history, rollback, tag, verify
 from tests.pipeline.reruns.helpers import ids_by_split, index, names_file
-from tests.support import Corpus, jsonl, snapshot, write_manifest
+from tests.support import Corpus, jsonl, snapshot, write_clip, write_manifest
 
 OF_S1 = {"01.wav", "05.wav", "09.wav"}
 
@@ -58,18 +58,6 @@ def test_a_damaged_list_of_removals_stops_the_run_until_it_is_given_again(corpus
 
     assert missing(corpus, out) == OF_S1
     assert verify(out).records == 9
-
-
-def test_the_removals_of_a_dataset_without_exclusions_json_are_remembered_too(corpus, out):
-    build(corpus.manifest, out, exclude=names_file(corpus.folder, "s1"))
-    dataset = open_dataset(str(out))
-    dataset.files = [file for file in dataset.files if file.path != "exclusions.json"]
-    (out / "dataset.json").write_bytes(dataset.to_json())
-    (out / "exclusions.json").unlink()
-
-    build(corpus.manifest, out)
-
-    assert missing(corpus, out) == OF_S1
 
 
 def test_readmit_lifts_an_exclusion_for_good(corpus, out):
@@ -134,6 +122,7 @@ def test_removing_one_of_two_rows_with_the_same_audio_leaves_the_other(corpus, o
     shutil.copy(corpus.folder / "00.wav", corpus.folder / "01.wav")
     build(corpus.manifest, out, exclude=names_file(corpus.folder, "01.wav"))
     corpus.rows.pop(1)
+    corpus.folder = corpus.folder.rename(corpus.folder.with_name("moved"))
 
     build(corpus.manifest, out)
 
@@ -190,3 +179,104 @@ def test_inherited_removals_cannot_bypass_a_kept_split(corpus, out, tmp_path):
 
     with pytest.raises(SoundshardError, match="Build all splits together"):
         build({"dev": dev}, out, reuse_from=tmp_path / "old", keep_splits=True)
+
+
+def test_the_removals_of_a_dataset_without_exclusions_json_are_remembered_too(tmp_path, out):
+    monday = Corpus(tmp_path / "mon", 4, speaker=["ann", "bob"])
+    tuesday = Corpus(tmp_path / "tue", 4, samples=2000, speaker=["cat"])  # with the same ids
+    sources = [monday.manifest, tuesday.manifest]
+    build(sources, out, exclude=names_file(tmp_path, "ann"))
+    before, dataset = ids_by_split(out), open_dataset(str(out))
+    dataset.files = [file for file in dataset.files if file.path != "exclusions.json"]
+    (out / "dataset.json").write_bytes(dataset.to_json())
+    (out / "exclusions.json").unlink()
+
+    assert build(sources, out).version == 1
+    assert ids_by_split(out) == before
+    assert len(before["train"]) == 6
+
+
+def move_to(corpus, folder):
+    (corpus.folder / folder).mkdir()
+    for row in corpus.rows:
+        old, row["path"] = row["path"], f"{folder}/{row['path'].rpartition('/')[2]}"
+        (corpus.folder / old).rename(corpus.folder / row["path"])
+
+
+def test_a_row_that_left_the_sources_first_is_removed_from_every_version_and_for_good(corpus, out):
+    move_to(corpus, "a")
+    build(corpus.manifest, out)
+    tag(out, "paper")
+    move_to(corpus, "b")
+    build(corpus.manifest, out)
+    leaver = corpus.rows.pop(5)
+
+    summary = build(corpus.manifest, out, exclude=names_file(corpus.folder, "b/05.wav"))
+
+    assert summary.warnings == ["Deleted 2 earlier versions that held excluded data: 1 (paper), 2."]
+    corpus.rows.append(leaver)
+    move_to(corpus, "c")
+    build(corpus.manifest, out)
+    assert missing(corpus, out) == {"c/05.wav"}
+
+
+def test_a_name_in_another_folder_is_no_misspelling(corpus, out):
+    move_to(corpus, "bob")
+
+    summary = build(corpus.manifest, out, exclude=names_file(corpus.folder, "ann/00.wav"))
+
+    assert summary.counts.kept == 12
+
+
+def test_a_removed_range_does_not_return_when_its_times_are_corrected(tmp_path, out):
+    write_clip(tmp_path / "r.wav", 80_000)
+    rows = [{"path": "r.wav", "offset": n, "duration": 1} for n in range(4)]
+    manifest = write_manifest(tmp_path / "clips.csv", rows)
+    build(manifest, out, exclude=names_file(tmp_path, "r.wav@2"))
+    for row in rows:
+        row["offset"] += 0.01
+
+    build(write_manifest(manifest, rows), out)
+
+    assert ids_by_split(out)["train"] == {"r.wav@0.01", "r.wav@1.01", "r.wav@3.01"}
+
+
+def test_a_dropped_duplicate_does_not_take_the_place_of_a_removed_row(corpus, out):
+    shutil.copy(corpus.folder / "01.wav", corpus.folder / "07.wav")
+    build(corpus.manifest, out, overrides=["filter.duplicates=drop"])
+
+    removed = names_file(corpus.folder, "01.wav")
+    build(corpus.manifest, out, overrides=["filter.duplicates=drop"], exclude=removed)
+
+    assert missing(corpus, out) == {"01.wav", "07.wav"}
+
+
+def test_a_records_id_with_a_prefix_holds_when_the_prefix_goes(tmp_path, out):
+    monday, tuesday = Corpus(tmp_path / "mon", 2), Corpus(tmp_path / "tue", 4, samples=2000)
+    options = {"overrides": ["augment.speed=0.9,1"], "allow_shrink": True}
+    removed = names_file(tmp_path, "tue/clips.csv/01.wav#sp0.9")
+    build([monday.manifest, tuesday.manifest], out, exclude=removed, **options)
+
+    build(tuesday.manifest, out, **options)
+
+    assert missing(tuesday, out) == {"01.wav"}
+
+
+def test_a_version_that_has_only_the_other_channel_of_a_call_is_kept(tmp_path, out):
+    write_clip(tmp_path / "call.wav", channels=2)
+    rows = [{"path": "call.wav", "channel": n, "speaker": s} for n, s in enumerate(["us", "them"])]
+    build(write_manifest(tmp_path / "clips.csv", rows[:1]), out)
+    build(manifest := write_manifest(tmp_path / "clips.csv", rows), out)
+
+    build(manifest, out, exclude=names_file(tmp_path, "them"))
+
+    assert [entry.version for entry in history(out)] == [1, 3]
+
+
+def test_reuse_from_does_not_undo_a_readmission(corpus, out, tmp_path):
+    build(corpus.manifest, tmp_path / "old", exclude=(listed := names_file(tmp_path, "s1")))
+    build(corpus.manifest, out, reuse_from=tmp_path / "old", readmit=listed)
+
+    build(corpus.manifest, out, reuse_from=tmp_path / "old")
+
+    assert missing(corpus, out) == set()

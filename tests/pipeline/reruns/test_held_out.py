@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from soundshard.pipeline import SoundshardError, build
+from soundshard.pipeline import SoundshardError, build, rollback
 from tests.pipeline.reruns.helpers import ids_by_split, index
 from tests.support import Corpus, write_clip, write_manifest
 
@@ -130,3 +130,58 @@ def test_other_shares_deal_the_rows_out_as_a_clean_build_does(tmp_path, out):
     build(corpus.manifest, tmp_path / "clean", split=halves)
 
     assert ids_by_split(out) == ids_by_split(tmp_path / "clean")
+
+
+def held_out_audio(out):
+    return {digest for digest, split in splits_of_audio(out).items() if split == "test"}
+
+
+def test_a_range_whose_times_are_corrected_does_not_take_its_neighbours_split(tmp_path, out):
+    write_clip(tmp_path / "r.wav", 16_000 * 5)
+    rows = [{"id": n, "path": "r.wav", "offset": n / 5, "duration": 0.2} for n in range(20)]
+    build(write_manifest(tmp_path / "clips.csv", rows), out, split=SHARES)
+    before = ids_by_split(out)
+    for row in rows:
+        row["offset"] += 0.02
+
+    build(write_manifest(tmp_path / "clips.csv", rows), out, split=SHARES)
+
+    assert ids_by_split(out) == before
+
+
+def test_renamed_audio_stays_held_out_when_the_shares_change_later(tmp_path, out):
+    corpus = Corpus(tmp_path / "in", 30)
+    build(corpus.manifest, out, split=SHARES)
+    before = held_out_audio(out)
+    move_audio(corpus, "release-2")
+    build(corpus.manifest, out, split=SHARES)
+
+    build(corpus.manifest, out, split={"train": 0.69, "test": 0.31})
+
+    assert held_out_audio(out) >= before
+
+
+def test_a_rollback_does_not_forget_what_was_held_out(tmp_path, out):
+    corpus = Corpus(tmp_path / "in", 10)
+    build(corpus.manifest, out, split=SHARES)
+    corpus.add(20)
+    build(corpus.manifest, out, split=SHARES)
+    before = held_out_audio(out)
+    rollback(out)
+    move_audio(corpus, "release-2")
+
+    build(corpus.manifest, out, split=SHARES)
+
+    assert held_out_audio(out) >= before
+
+
+@pytest.mark.parametrize("guard", [{"split": SHARES}, {"max_change": "10%"}])
+def test_a_guard_that_needs_the_index_stops_the_run_if_it_is_lost(corpus, out, guard):
+    build(corpus.manifest, out, **guard)
+    (out / "index.parquet").unlink()
+
+    with pytest.raises(SoundshardError, match=r"is missing or damaged, so .* Restore it"):
+        build(corpus.manifest, out, **guard)
+    remedy = {"split": SHARES, "rebuild": True} if "split" in guard else {}
+
+    assert build(corpus.manifest, out, **remedy).counts.kept == 12

@@ -227,6 +227,12 @@ def test_a_version_whose_shard_was_damaged_is_not_kept(corpus, out):
     build(corpus.manifest, out, seed=1)
     next(out.glob("*.tfrecord")).write_bytes(b"cut off")
 
-    build(corpus.manifest, out, seed=2)
+    tag(out, "paper")
 
+    with pytest.raises(SoundshardError, match=r"version 1 needs it.* paper --delete"):
+        build(corpus.manifest, out, seed=2)
+    tag(out, "paper", delete=True)
+    summary = build(corpus.manifest, out, seed=2)
+
+    assert "was missing or changed, so version 1 could not be kept" in summary.warnings[0]
     assert (numbers(out), leftovers(out)) == ([2], [])
