@@ -164,7 +164,7 @@ class _ReturningRows:
     def _is_published(self, row_id: str, file: str | int | None) -> bool:
         key, keys = hash((row_id, file)), self._published
         position = keys.searchsorted(key)
-        return file is not None and position < len(keys) and int(keys[position]) == key
+        return file is not None and key in keys[position : position + 1]
 
     @functools.cached_property
     def _published(self) -> NDArray[np.int64]:

@@ -12,6 +12,7 @@ from tests.support import (
     examples_by_id,
     flip_byte,
     jsonl,
+    leftovers,
     shard_bytes,
     snapshot,
     write_manifest,
@@ -168,7 +169,9 @@ def test_a_rerun_with_another_shard_count_leaves_no_stale_file(corpus, out, tmp_
         "train-00000-of-00002.tfrecord",
         "train-00001-of-00002.tfrecord",
     ]
-    assert snapshot(out, leave_out=()).keys() == snapshot(tmp_path / "clean", leave_out=()).keys()
+    hidden = (".soundshard",)
+    assert snapshot(out, hidden).keys() == snapshot(tmp_path / "clean", hidden).keys()
+    assert leftovers(out) == []
 
 
 def test_other_peoples_files_in_the_output_are_never_touched(corpus, out):
