@@ -15,7 +15,7 @@ import soundfile
 from soundshard.configs.loader import load_recipe
 from soundshard.core.row import Row
 from soundshard.dataset.encoding.filters import record_filter
-from soundshard.dataset.encoding.record_maker import RecordMaker
+from soundshard.dataset.encoding.stages_with_encoder import StagesWithEncoder
 from soundshard.processing.audio import silence
 
 _RATE, _RUNS = 16_000, 3
@@ -29,7 +29,7 @@ _WHERE = "filter.where=characters / seconds < 99 and clipped < 0.5"
 
 
 def records(files, *settings):
-    stages = RecordMaker(load_recipe("waveform", settings), {}, {})
+    stages = StagesWithEncoder(load_recipe("waveform", settings), {}, {})
     for number, data in enumerate(files):
         row = Row(str(number), "", "", number=number, text="a line" if len(files) > 1 else None)
         for clip in stages.pad_or_tile(stages.decode(row, data)):

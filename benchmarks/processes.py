@@ -92,7 +92,7 @@ def compare_options():
 
 def answer(question):
     """Takes the place of a trial, which first has to import the code that makes records."""
-    importlib.import_module("soundshard.dataset.encoding.record_maker")
+    importlib.import_module("soundshard.dataset.encoding.stages_with_encoder")
     return question
 
 

@@ -96,7 +96,7 @@ def version_of(folder: str, current: Dataset, entry: Version) -> Dataset:
     """The files of an earlier version have `waiting` set to where they lie at this moment."""
     if entry.version == current.version:
         return current
-    path = storage.join(folder, current.kept_files[entry.description or ""].path or DATASET)
+    path = storage.join(folder, current.kept_files[entry.json_sha256 or ""].path or DATASET)
     data = storage.read_if_present(path)
     if data is None:
         raise VersionGoneError(folder, entry.version)

@@ -24,7 +24,7 @@ class FilterInputs(msgspec.Struct, array_like=True, gc=False):
     filter: int  # see `filter_digest`
 
 
-class Listed(msgspec.Struct, omit_defaults=True, gc=False):
+class DropEntry(msgspec.Struct, omit_defaults=True, gc=False):
     """One line of rejects.jsonl or filtered.jsonl."""
 
     id: str
@@ -39,9 +39,9 @@ class Listed(msgspec.Struct, omit_defaults=True, gc=False):
 
 def listing_of(
     row: Row, drop: Drop, clip_id: str = "", judged: FilterInputs | None = None
-) -> Listed:
+) -> DropEntry:
     """The line for a dropped row or, with `clip_id`, for one of its clips."""
-    return Listed(
+    return DropEntry(
         id=clip_id or row.id,
         path=row.path,
         origin=row.origin,
@@ -77,36 +77,36 @@ class DropList:
         self.file = tempfile.SpooledTemporaryFile(2**20)  # noqa: SIM115
         weakref.finalize(self, self.file.close)
         self.reasons: Counter[str] = Counter()
-        self._examples: list[tuple[bool, Listed]] = []  # (its reason came before, the line)
+        self._examples: list[tuple[bool, DropEntry]] = []  # (its reason came before, the line)
 
     def __len__(self) -> int:
         return self.reasons.total()
 
-    def add(self, line: Listed) -> None:
+    def add(self, line: DropEntry) -> None:
         self.file.write(msgspec.json.encode(line) + b"\n")
         self.reasons[line.reason] += 1
         is_repeat = self.reasons[line.reason] > 1
         if not is_repeat or len(self._examples) < _EXAMPLES:
             self._examples.append((is_repeat, line))
 
-    def examples(self) -> list[Listed]:
+    def examples(self) -> list[DropEntry]:
         """A few lines, in their order. The first line of each reason is preferred."""
         chosen = sorted(range(len(self._examples)), key=lambda at: self._examples[at][0])
         return [self._examples[at][1] for at in sorted(chosen[:_EXAMPLES])]
 
 
-def read_lines(path: str) -> Iterator[Listed]:
+def read_lines(path: str) -> Iterator[DropEntry]:
     """Yield a listing's lines, or none if it is missing. Raises ValueError if it is malformed."""
     try:
         with storage.reader(path) as file:
-            yield from map(msgspec.json.Decoder(Listed).decode, filter(bytes.strip, file))
+            yield from map(msgspec.json.Decoder(DropEntry).decode, filter(bytes.strip, file))
     except FileNotFoundError:
         return
     except (msgspec.DecodeError, RecursionError) as error:
         raise ValueError(error) from None
 
 
-def read_listing(folder: str, name: str) -> list[Listed] | None:
+def read_listing(folder: str, name: str) -> list[DropEntry] | None:
     """All lines of a listing, or None if it is malformed."""
     try:
         return list(read_lines(storage.join(folder, name)))

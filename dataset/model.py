@@ -124,7 +124,7 @@ class Version(msgspec.Struct, kw_only=True):
     settings: dict[str, Any] = {}  # the arguments of `build` that were not left at their defaults
     tags: list[str] = []
     restores: int | None = None  # the version that a rollback published again
-    description: str | None = None  # of an earlier version, the hash of its own dataset.json
+    json_sha256: str | None = None  # of an earlier version's own dataset.json
 
 
 class KeptFile(msgspec.Struct, omit_defaults=True):

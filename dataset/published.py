@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from soundshard import storage
 from soundshard.core.errors import SoundshardError
 from soundshard.dataset.index import IndexFile, open_index
-from soundshard.dataset.listings import Listed, read_lines
+from soundshard.dataset.listings import DropEntry, read_lines
 from soundshard.dataset.model import (
     REJECTS,
     DamagedDatasetError,
@@ -39,7 +39,7 @@ class Published:
         except SoundshardError:
             return None
 
-    def listed(self, name: str) -> Iterator[Listed]:
+    def listed(self, name: str) -> Iterator[DropEntry]:
         """The lines of rejects.jsonl or filtered.jsonl. A damaged file gives none."""
         is_unlisted = name == REJECTS and self.dataset.is_of_first_release
         path = storage.join(self.folder, name) if is_unlisted else self.intact_path(name)

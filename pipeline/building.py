@@ -17,9 +17,9 @@ from soundshard.dataset.model import DATASET, STATE_FOLDER, Dataset, open_datase
 from soundshard.dataset.published import published_in
 from soundshard.pipeline import beam_import, failures
 from soundshard.pipeline.console import Console
-from soundshard.pipeline.preparing.earlier import earlier_datasets
 from soundshard.pipeline.preparing.prepare import prepare_job
 from soundshard.pipeline.preparing.recipes import Recipes
+from soundshard.pipeline.preparing.reuse.earlier import earlier_datasets
 from soundshard.pipeline.progress import progress
 from soundshard.pipeline.publishing import claim, refusals
 from soundshard.pipeline.publishing.publish import finish_publishing, is_published, publish

@@ -14,10 +14,10 @@ from soundshard.dataset.model import Dataset, KeptFile
 from soundshard.dataset.published import Published, published_in
 from soundshard.pipeline.console import Console
 from soundshard.pipeline.preparing.decisions import WorkDecisions, decide
-from soundshard.pipeline.preparing.earlier import earlier_datasets
 from soundshard.pipeline.preparing.recipes import Recipes
+from soundshard.pipeline.preparing.reuse.earlier import earlier_datasets
 from soundshard.pipeline.preparing.scan import scan_inputs
-from soundshard.pipeline.preparing.sizing import Sizer, work_space
+from soundshard.pipeline.preparing.sizing.sizer import Sizer, work_space
 from soundshard.pipeline.preview import RowPreview, description_lines, first_rows, preview_lines
 from soundshard.pipeline.publishing import refusals
 from soundshard.pipeline.request import Request, takes_request_fields
@@ -130,7 +130,7 @@ def _forecast(request: Request) -> Forecast:
             scan, Job("plan", request.destination, scratch), earlier.reusable, runs
         ) as decisions,
     ):
-        is_rerun = bool(earlier.reusable or decisions.catalog.origins)
+        is_rerun = bool(earlier.reusable or decisions.earlier_results.origins)
         rerun = _rerun(decisions, earlier.current, request) if is_rerun else None
         sizer = Sizer(scan, decisions.trial, known=lambda _: None)  # only decoding tells the time
         expected = {split: sizer.estimate(split) for split in scan.splits}
@@ -171,8 +171,8 @@ def _rerun(decisions: WorkDecisions, current: Published | None, request: Request
         for name, split in decisions.splits.items()
     )
     return RerunForecast(
-        rows_to_decode=decisions.schedule.to_decode.total(),
-        rows_to_reuse=decisions.schedule.to_reuse.total(),
+        rows_to_decode=decisions.row_planner.to_decode.total(),
+        rows_to_reuse=decisions.row_planner.to_reuse.total(),
         shards_to_write=sum(split.shards for split in decisions.splits.values()),
         bytes_to_write=round(size),
         history_bytes=_history_bytes(decisions, current.dataset, request) if current else 0,

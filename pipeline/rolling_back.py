@@ -11,9 +11,9 @@ from soundshard.dataset import commit, held_out, history, ownership
 from soundshard.dataset.changes import Indexed, count_changes, new_version
 from soundshard.dataset.exclusions import Exclusions, read_exclusions
 from soundshard.dataset.history import VersionName
+from soundshard.dataset.history_update import HistoryUpdate
 from soundshard.dataset.model import EXCLUSIONS, HELD_OUT, Dataset, File, Version, open_dataset
 from soundshard.dataset.published import Published
-from soundshard.dataset.succession import Succession
 from soundshard.pipeline.publishing import claim
 from soundshard.storage.intact import stamp_if_intact
 from soundshard.transforms.work.blocks import unique_name
@@ -55,7 +55,7 @@ def _roll_back(job: Job, to: VersionName | None) -> Version:
     dataset.run, dataset.warnings = job.run, []
     dataset.created = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
     entry = _entry(current, dataset, target)
-    Succession(current, dataset, entry).prepare(lambda earlier, *_: earlier, Exclusions())
+    HistoryUpdate(current, dataset, entry).prepare(lambda earlier, *_: earlier, Exclusions())
     claim.check(job)
     committed = commit.commit(job.out, dataset, old_files, stamp)
     if not committed:

@@ -30,7 +30,7 @@ class Stages:
         if self._cuts_at_pauses:
             speech.check_installed()
         self._extract = extractor(recipe.features) if recipe.features else None
-        self._must_keep_text_true = stores_text and not recipe.fit.allow_text
+        self._text_must_match_audio = stores_text and not recipe.fit.allow_text
         self._last_recording = LastRecording()
 
     def decode(self, row: Row, data: bytes | None = None) -> Clip:
@@ -172,7 +172,7 @@ class Stages:
             raise DropError(drop)
 
     def _has_protected_text(self, text: str | None) -> bool:
-        return self._must_keep_text_true and bool(text)
+        return self._text_must_match_audio and bool(text)
 
     def _reject_if_transcribed(self, text: str | None) -> None:
         if self._has_protected_text(text):

@@ -27,12 +27,14 @@ _LOCAL = LocalStore()
 # Imported by name, because each needs the libraries of an extra.
 _REMOTE_STORES = {"gs": ("gcs", "GcsStore"), "s3": ("s3", "S3Store")}
 
+URL_PREFIXES = tuple(f"{scheme}://" for scheme in _REMOTE_STORES)
+
 # Every `Storage` that is alive in this process. Nothing here keeps one alive.
 _by_id: "weakref.WeakValueDictionary[str, Storage]" = weakref.WeakValueDictionary()
 
 
 class Storage:
-    """One build's way to its files: settings, clients, open archives and caches.
+    """File access for one build: settings, clients, open archives and caches.
 
     `settings` are Beam's storage options, such as `s3_endpoint_url`, and the keys above.
 
@@ -132,7 +134,7 @@ def use(storage: Storage) -> None:
 
 
 def with_id(id: str) -> Storage:
-    """For code that is given only text. Something in this process must hold the `Storage`."""
+    """Find a `Storage` by its id. Something in this process must hold the `Storage`."""
     return _by_id[id]
 
 
@@ -170,7 +172,8 @@ def build_cache(maxsize: int | None) -> Callable[[Callable[_P, _T]], Callable[_P
 
 def _new_remote_store(scheme: str, settings: dict[str, str]) -> Store:
     if scheme not in _REMOTE_STORES:
-        raise UsageError(f"{scheme}:// is not supported. Use a local path, gs:// or s3://.")
+        known = " or ".join(URL_PREFIXES)
+        raise UsageError(f"{scheme}:// is not supported. Use a local path, {known}.")
     module, name = _REMOTE_STORES[scheme]
     store: Store = getattr(importlib.import_module(f"soundshard.storage.{module}"), name)(settings)
     return store

@@ -1,14 +1,16 @@
 """The Beam transforms, one in each file. A row goes through them in this order:
 
-    ReadFromText       read_corpus.py        the manifest that `prepare` wrote
-    ParseRows          parse_rows.py         a line → a row
+    ReadCorpus         read_corpus.py        ReadFromText on the job's manifest → rows
     Decode             decode.py             a row → a clip of samples
     (the user's step)  own_step.py
-    PadOrTile          pad_or_tile.py        a clip → clips of the recipe's length
+    PadOrTile          pad_or_tile.py        a clip → clips, cut or padded as `fit` says
     ExtractFeatures    extract_features.py   adds features, such as log-mel
     Encode             encode.py             a clip → the bytes of its records
     Shuffle            shuffle.py            puts the records in a random order
     WriteToTFRecord    write_shards.py       writes the shards
+
+`pipeline/graph.py` joins them, and wraps the last three and publishing as `WriteDataset`.
+In a user's own pipeline, `ParseRows` (parse_rows.py) turns lines of CSV or JSON into rows.
 
 `support` has what the transforms share, and `work` has the files that they pass to each other.
 Each name is imported when it is first used, so that importing this package does not import Beam.

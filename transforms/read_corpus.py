@@ -45,7 +45,7 @@ class ReadCorpus(beam.PTransform):
                 | "CheckReused" >> Spread(check, bytes)
             )
             batches = (batches, damaged) | beam.Flatten()
-        return batches | "ParseRows" >> Spread(parse)
+        return batches | "ReadRows" >> Spread(parse)
 
 
 def _read_lines(job: Job, name: str) -> beam.io.ReadFromText:

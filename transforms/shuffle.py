@@ -72,7 +72,7 @@ class _SpillFn(beam.DoFn):
         self._job = job
 
     def start_bundle(self) -> None:
-        self._spill = self._job.files.call(shuffle.Spill, self._job)
+        self._spill = self._job.files.call(shuffle.SpillWriter, self._job)
 
     def process(self, clip: Encoded) -> Iterable[str]:
         return self._job.files.call(self._spill.add, clip)

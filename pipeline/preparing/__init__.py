@@ -1,5 +1,11 @@
-"""The work before the Beam graph runs: read the rows, decide what to reuse, plan the shards.
+"""The work before the Beam graph runs. Start at prepare.py, which calls these in turn:
 
-Start at prepare.py. It calls scan.py, which reads and fingerprints every row, and then
-decisions.py, which compares the rows with earlier results.
+scan.py          reads every row, and gives it a fingerprint or a reason to drop it
+  rows/            reading the sources, ids, --exclude and --sample
+  splits/          which split each row is in
+  target_ids.py    the label map and the vocabularies
+early_checks.py  stops a run that could not publish, before it decodes anything
+decisions.py     compares the rows with earlier results, and plans the shards
+  reuse/           which rows and shards need no new work
+  sizing/          how many shards each split gets
 """

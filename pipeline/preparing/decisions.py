@@ -8,14 +8,14 @@ from soundshard import storage
 from soundshard.dataset.listings import filters_by_location, read_lines
 from soundshard.dataset.model import REJECTS
 from soundshard.dataset.published import Published
-from soundshard.pipeline.preparing.earlier import EarlierDataset
-from soundshard.pipeline.preparing.fingerprint import why_not_reused
-from soundshard.pipeline.preparing.keeping import plan_split
-from soundshard.pipeline.preparing.reuse import Catalog
-from soundshard.pipeline.preparing.scan import InputScan
-from soundshard.pipeline.preparing.schedule import Schedule
-from soundshard.pipeline.preparing.sizing import Sizer, open_trial
-from soundshard.pipeline.preparing.trial import CRASHED, Trial
+from soundshard.pipeline.preparing.reuse.earlier import EarlierDataset
+from soundshard.pipeline.preparing.reuse.earlier_results import EarlierResults
+from soundshard.pipeline.preparing.reuse.fingerprint import why_not_reused
+from soundshard.pipeline.preparing.reuse.kept_shards import plan_split
+from soundshard.pipeline.preparing.reuse.row_planner import RowPlanner
+from soundshard.pipeline.preparing.scan import ScannedInputs
+from soundshard.pipeline.preparing.sizing.sizer import Sizer, open_trial
+from soundshard.pipeline.preparing.sizing.trial import CRASHED, Trial
 from soundshard.pipeline.publishing import refusals
 from soundshard.transforms.work import status
 from soundshard.transforms.work.blocks import BlockFile
@@ -29,8 +29,8 @@ _MOST_RETRIED_HERE = 256
 class WorkDecisions(NamedTuple):
     """What a build will do with each row and each split, and the objects that worked it out."""
 
-    catalog: Catalog
-    schedule: Schedule
+    earlier_results: EarlierResults
+    row_planner: RowPlanner
     trial: Trial
     sizer: Sizer
     splits: dict[str, SplitPlan]
@@ -39,7 +39,7 @@ class WorkDecisions(NamedTuple):
 
 @contextlib.contextmanager
 def decide(
-    scan: InputScan, job: Job, earlier: list[EarlierDataset], runs: list[str]
+    scan: ScannedInputs, job: Job, earlier: list[EarlierDataset], runs: list[str]
 ) -> Iterator[WorkDecisions]:
     """Decide what to decode, what to reuse, and which shards to leave alone.
 
@@ -50,37 +50,41 @@ def decide(
     if scan.request.rebuild:
         rejected, runs = set(), []
     usable = [published for published in earlier if _is_usable(published, scan)]
-    catalog = Catalog()
+    earlier_results = EarlierResults()
     with open_trial(scan) as trial:
         with BlockFile(job.path("earlier")) as file:
             for folder in runs:
-                catalog.add_run(folder, file)
+                earlier_results.add_run(folder, file)
             for published in usable:
-                catalog.add_dataset(published, file, _has_other_filter(published, scan))
-        schedule = Schedule(scan, catalog, trial, rejected, crashed_paths)
-        schedule.write(job)
-        sizer = Sizer(scan, trial, schedule.output_size_of)
+                earlier_results.add_dataset(published, file, _has_other_filter(published, scan))
+        row_planner = RowPlanner(scan, earlier_results, trial, rejected, crashed_paths)
+        row_planner.decide_and_write(job)
+        sizer = Sizer(scan, trial, row_planner.output_size_of)
         base = usable[-1] if usable else None
-        splits = {s: plan_split(s, scan, catalog, schedule, sizer, base) for s in scan.splits}
-        notes = _reuse_notes(scan, schedule, earlier)
-        yield WorkDecisions(catalog, schedule, trial, sizer, splits, notes)
+        splits = {
+            s: plan_split(s, scan, earlier_results, row_planner, sizer, base) for s in scan.splits
+        }
+        notes = _reuse_notes(scan, row_planner, earlier)
+        yield WorkDecisions(earlier_results, row_planner, trial, sizer, splits, notes)
 
 
-def _reuse_notes(scan: InputScan, schedule: Schedule, earlier: list[EarlierDataset]) -> list[str]:
-    decoded, reused = schedule.to_decode.total(), schedule.to_reuse.total()
+def _reuse_notes(
+    scan: ScannedInputs, row_planner: RowPlanner, earlier: list[EarlierDataset]
+) -> list[str]:
+    decoded, reused = row_planner.to_decode.total(), row_planner.to_reuse.total()
     if not earlier or decoded <= reused:
         return []
-    cause = scan.never_reused or why_not_reused(earlier[-1], scan.recipes, schedule.to_decode)
+    cause = scan.no_reuse_reason or why_not_reused(earlier[-1], scan.recipes, row_planner.to_decode)
     return [f"{'Little' if reused else 'Nothing'} could be reused: {cause}."]
 
 
-def _is_usable(published: Published, scan: InputScan) -> bool:
+def _is_usable(published: Published, scan: ScannedInputs) -> bool:
     limit = scan.recipes.base.limits.clip_bytes
     has_lower_limit = limit < published.dataset.recipe["limits"]["clip_bytes"]
     return not (published.dataset.is_of_first_release or has_lower_limit or not published.index)
 
 
-def _has_other_filter(published: Published, scan: InputScan) -> bool:
+def _has_other_filter(published: Published, scan: ScannedInputs) -> bool:
     """Whether the dataset's records must be filtered again, because the filter may differ."""
     recipes = [scan.recipes[split] for split in scan.splits]
     filters = [recipe.filter.model_dump(mode="json") for recipe in recipes]

@@ -8,9 +8,9 @@ from soundshard.core import words
 from soundshard.core.errors import SoundshardError
 from soundshard.dataset import interop, naming, ownership
 from soundshard.dataset.model import EXCLUSIONS, FILTERED, INDEX, LABEL_MAP, REJECTS
-from soundshard.pipeline.preparing.earlier import Earlier
-from soundshard.pipeline.preparing.scan import InputScan
-from soundshard.pipeline.preparing.sizing import Sizer, work_space
+from soundshard.pipeline.preparing.reuse.earlier import Earlier
+from soundshard.pipeline.preparing.scan import ScannedInputs
+from soundshard.pipeline.preparing.sizing.sizer import Sizer, work_space
 from soundshard.pipeline.publishing import refusals
 from soundshard.pipeline.request import Request
 from soundshard.transforms.work.job import Job, Plan, SplitPlan
@@ -29,7 +29,7 @@ def earlier_row_counts(earlier: Earlier, kept_splits: Collection[str]) -> dict[s
     return rows
 
 
-def check_row_counts(scan: InputScan, job: Job, earlier_rows: dict[str, int]) -> None:
+def check_row_counts(scan: ScannedInputs, job: Job, earlier_rows: dict[str, int]) -> None:
     """Stop the build if the rows alone show that it will not be published."""
     allowed, rejects = scan.request.allowed_rejects(scan.count), scan.rejects
     rows = {split: candidates.rows for split, candidates in scan.splits.items()}
@@ -49,7 +49,7 @@ def check_row_counts(scan: InputScan, job: Job, earlier_rows: dict[str, int]) ->
 
 
 def warn_of_small_disk(
-    scan: InputScan, sizer: Sizer, splits: dict[str, SplitPlan], job: Job
+    scan: ScannedInputs, sizer: Sizer, splits: dict[str, SplitPlan], job: Job
 ) -> None:
     if not storage.is_local(job.work):
         return

@@ -5,18 +5,18 @@ import posixpath
 from soundshard import storage
 from soundshard.configs.features import Custom
 from soundshard.dataset import ownership
-from soundshard.dataset.encoding.versions import versions
+from soundshard.dataset.encoding.stage_versions import versions
 from soundshard.dataset.exclusions import Exclusions
 from soundshard.dataset.listings import DropList
 from soundshard.pipeline import provenance
 from soundshard.pipeline.console import Console
 from soundshard.pipeline.preparing import early_checks
 from soundshard.pipeline.preparing.decisions import decide
-from soundshard.pipeline.preparing.earlier import Earlier
-from soundshard.pipeline.preparing.keeping import save_reuse
-from soundshard.pipeline.preparing.kept_splits import shards_of_kept_splits
 from soundshard.pipeline.preparing.recipes import Recipes
-from soundshard.pipeline.preparing.reuse import Catalog
+from soundshard.pipeline.preparing.reuse.earlier import Earlier
+from soundshard.pipeline.preparing.reuse.earlier_results import EarlierResults
+from soundshard.pipeline.preparing.reuse.kept_shards import save_reuse
+from soundshard.pipeline.preparing.reuse.kept_splits import shards_of_kept_splits
 from soundshard.pipeline.preparing.scan import scan_inputs
 from soundshard.pipeline.request import OWN_PIPELINE, Request
 from soundshard.pipeline.runners import runner_name
@@ -46,16 +46,20 @@ def prepare_job(
     early_checks.check_row_counts(scan, job, earlier_rows)
 
     with decide(scan, job, earlier.reusable, job.other_runs()) as decisions:
-        catalog, schedule, splits = decisions.catalog, decisions.schedule, decisions.splits
+        earlier_results, row_planner, splits = (
+            decisions.earlier_results,
+            decisions.row_planner,
+            decisions.splits,
+        )
         changing = [name for name, split in splits.items() if split.shards]
-        _clear_leftovers(job, catalog)
+        _clear_leftovers(job, earlier_results)
         early_checks.warn_of_small_disk(
             scan, decisions.sizer, {name: splits[name] for name in changing}, job
         )
-        records_to_reuse = save_reuse(job, catalog, splits, schedule.has_moved)
+        records_to_reuse = save_reuse(job, earlier_results, splits, row_planner.has_moved)
 
-    cpu_seconds = sum(schedule.cost.values()) + _COPIED_BYTE_SECONDS * sum(
-        schedule.bytes_to_reuse[name] * splits[name].share for name in changing
+    cpu_seconds = sum(row_planner.cost.values()) + _COPIED_BYTE_SECONDS * sum(
+        row_planner.bytes_to_reuse[name] * splits[name].share for name in changing
     )
     cpu_seconds += _COPIED_RECORD_SECONDS * records_to_reuse
     has_exclusions = scan.exclusions != Exclusions()
@@ -65,8 +69,8 @@ def prepare_job(
         splits=splits,
         seed=request.seed,
         appends=request.append,
-        label_map=scan.codebook.label_map,
-        vocabularies=scan.codebook.vocabularies,
+        label_map=scan.target_ids.label_map,
+        vocabularies=scan.target_ids.vocabularies,
         versions=versions(),
         max_rejects=request.allowed_rejects(scan.count),
         allow_shrink=request.allow_shrink,
@@ -86,14 +90,14 @@ def prepare_job(
             and request.step is not OWN_PIPELINE
             and storage.is_local(job.work)
         ),
-        schemas=(kept_index.schemas if kept_index else {}) | catalog.schemas,
+        schemas=(kept_index.schemas if kept_index else {}) | earlier_results.schemas,
         rows=scan.count,
-        rows_to_decode=schedule.to_decode.total(),
+        rows_to_decode=row_planner.to_decode.total(),
         records_to_reuse=records_to_reuse,
-        rows_unseen=schedule.known,
+        rows_unseen=row_planner.known,
         is_small=cpu_seconds < _SMALL_JOB_SECONDS
         and not any(isinstance(recipes[split].features, Custom) for split in changing),
-        local_audio=schedule.local_audio,
+        local_audio=row_planner.local_audio,
         warnings=scan.warnings,
         notes=[*decisions.notes, _OLD_COPIES_NOTE] if request.exclude else decisions.notes,
     )
@@ -101,16 +105,16 @@ def prepare_job(
         job.out, plan, {file.path for file in ownership.our_files(job.out, current)}
     )
     job.save(plan)
-    for line in schedule.rejects:
+    for line in row_planner.rejects:
         scan.rejects.add(line)
     return scan.rejects
 
 
-def _clear_leftovers(job: Job, catalog: Catalog) -> None:
+def _clear_leftovers(job: Job, earlier_results: EarlierResults) -> None:
     """Delete the large files of unfinished runs that are not reused. They may fill the disk."""
     for folder in job.other_runs():
         staged = storage.join(job.all_staging, posixpath.basename(folder))
         work = (entry.path for entry in storage.walk(folder, hidden=True))
         large = [path for path in work if path.endswith((".records", ".inflated", ".partial"))]
         for paths in (large, [entry.path for entry in storage.walk(staged, hidden=True)]):
-            storage.delete([path for path in paths if path not in catalog.wanted])
+            storage.delete([path for path in paths if path not in earlier_results.wanted])

@@ -5,7 +5,7 @@ from soundshard.configs.loader import for_split, load_recipe
 from soundshard.configs.recipe import Recipe
 from soundshard.dataset.encoding.recipes import check_recipe
 from soundshard.dataset.naming import check_templates
-from soundshard.pipeline.preparing.dataset_sources import with_dataset_sources
+from soundshard.pipeline.preparing.rows.dataset_sources import with_dataset_sources
 from soundshard.pipeline.request import Request
 
 

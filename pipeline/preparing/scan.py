@@ -17,17 +17,24 @@ from soundshard.dataset.exclusions import Exclusions
 from soundshard.dataset.listings import DropList, listing_of
 from soundshard.dataset.published import Published
 from soundshard.pipeline.console import Console
-from soundshard.pipeline.preparing.candidates import Candidates
-from soundshard.pipeline.preparing.codebook import Codebook, make_codebook, supplied_label_map
-from soundshard.pipeline.preparing.earlier import Earlier
-from soundshard.pipeline.preparing.excluding import Excluder
-from soundshard.pipeline.preparing.fingerprint import Fingerprinter
-from soundshard.pipeline.preparing.gather import GatheredRows, gather_rows
-from soundshard.pipeline.preparing.overlaps import check_overlaps
 from soundshard.pipeline.preparing.recipes import Recipes
-from soundshard.pipeline.preparing.row_file import RowFile
-from soundshard.pipeline.preparing.sample import sampled
-from soundshard.pipeline.preparing.stable_splits import KEYS_THAT_FOLLOW_THE_PATH, StableSplits
+from soundshard.pipeline.preparing.reuse.earlier import Earlier
+from soundshard.pipeline.preparing.reuse.fingerprint import Fingerprinter
+from soundshard.pipeline.preparing.rows.excluding import Excluder
+from soundshard.pipeline.preparing.rows.gather import GatheredRows, gather_rows
+from soundshard.pipeline.preparing.rows.row_file import RowFile
+from soundshard.pipeline.preparing.rows.sampling import sampled
+from soundshard.pipeline.preparing.sizing.candidates import Candidates
+from soundshard.pipeline.preparing.splits.overlaps import check_overlaps
+from soundshard.pipeline.preparing.splits.stable_splits import (
+    KEYS_THAT_FOLLOW_THE_PATH,
+    StableSplits,
+)
+from soundshard.pipeline.preparing.target_ids import (
+    TargetIds,
+    assign_target_ids,
+    supplied_label_map,
+)
 from soundshard.pipeline.request import OWN_PIPELINE, Request
 from soundshard.processing import features
 
@@ -36,16 +43,19 @@ _DUPLICATE_SEARCH_VERSION = 2
 
 
 @dataclass(frozen=True)
-class InputScan:
-    """Every row of a request, each with its fingerprint or the reason why it gives no record."""
+class ScannedInputs:
+    """A request with all that is known about it before decoding.
+
+    That is its recipes and ids, and every row with a fingerprint or a reason to drop it.
+    """
 
     request: Request
     recipes: Recipes
     console: Console
     gathered: GatheredRows  # what the sources said
-    codebook: Codebook
+    target_ids: TargetIds
     exclusions: Exclusions
-    never_reused: str | None  # the reason, if no earlier result may be reused
+    no_reuse_reason: str | None  # the reason, if no earlier result may be reused
     rows: RowFile
     splits: dict[str, Candidates]  # only those that have a row to decode or reuse
     rejects: DropList
@@ -63,7 +73,7 @@ class InputScan:
 
 def scan_inputs(
     request: Request, recipes: Recipes, earlier: Earlier, run: str, console: Console
-) -> InputScan:
+) -> ScannedInputs:
     _check_files_exist(request)
     supplied = supplied_label_map(request, recipes)
     excluder = Excluder(request, earlier.all)
@@ -76,15 +86,15 @@ def scan_inputs(
     if request.split:
         _protect_held_out_audio(request, recipes, gathered, earlier.all, console)
     _check_named_splits(request, gathered)
-    codebook = make_codebook(gathered, recipes, supplied, earlier)
+    target_ids = assign_target_ids(gathered, recipes, supplied, earlier)
 
-    never_reused = _why_never_reused(request, [recipes[split] for split in gathered.splits])
-    if never_reused:
-        console.say(f"Nothing is reused, because {never_reused}.")
+    no_reuse_reason = _reason_for_no_reuse(request, [recipes[split] for split in gathered.splits])
+    if no_reuse_reason:
+        console.say(f"Nothing is reused, because {no_reuse_reason}.")
     step_version = None
     if request.step is not None:
-        step_version = run if never_reused else request.step_version
-    rows = _with_fingerprints(gathered, recipes, codebook, step_version, run)
+        step_version = run if no_reuse_reason else request.step_version
+    rows = _with_fingerprints(gathered, recipes, target_ids, step_version, run)
     if request.sample is not None:
         rows = sampled(RowFile(rows), request.sample)
     tally = _Tally()
@@ -93,14 +103,14 @@ def scan_inputs(
 
     splits = dict(sorted(tally.candidates.items()))
     split_recipes = {split: recipes[split] for split in splits}
-    return InputScan(
+    return ScannedInputs(
         request=request,
         recipes=recipes,
         console=console,
         gathered=gathered,
-        codebook=codebook,
+        target_ids=target_ids,
         exclusions=excluder.exclusions,
-        never_reused=never_reused,
+        no_reuse_reason=no_reuse_reason,
         rows=scanned,
         splits=splits,
         rejects=tally.rejects,
@@ -145,7 +155,7 @@ def _protect_held_out_audio(
     earlier: Sequence[Published],
     console: Console,
 ) -> None:
-    """Undo what a new path would change about a row's split, and refuse splits that overlap."""
+    """Keep renamed audio in its published split, and refuse splits that overlap."""
     sources = {source.location for source in request.named_sources() if not source.split}
     if earlier and (request.split_by or "id") in KEYS_THAT_FOLLOW_THE_PATH:
         stable = StableSplits(request, recipes, earlier, gathered.rows)
@@ -170,11 +180,15 @@ def _check_named_splits(request: Request, gathered: GatheredRows) -> None:
 
 
 def _with_fingerprints(
-    gathered: GatheredRows, recipes: Recipes, codebook: Codebook, step_version: str | None, run: str
+    gathered: GatheredRows,
+    recipes: Recipes,
+    target_ids: TargetIds,
+    step_version: str | None,
+    run: str,
 ) -> Iterator[Row]:
     """Gives each row its fingerprint, unless its cells are enough to filter or reject it."""
     fingerprinters = {
-        split: Fingerprinter(split, recipes[split], codebook, step_version, run)
+        split: Fingerprinter(split, recipes[split], target_ids, step_version, run)
         for split in gathered.splits
     }
     has_step = step_version is not None  # which may change the cells that a filter looks at
@@ -208,7 +222,7 @@ def _duplicate_inputs_hash(
     return xxhash.xxh3_64_intdigest(repr(inputs).encode()) >> 11  # JSON keeps only 53 bits
 
 
-def _why_never_reused(request: Request, recipes: list[Recipe]) -> str | None:
+def _reason_for_no_reuse(request: Request, recipes: list[Recipe]) -> str | None:
     has_version = request.step is None or request.step_version
     if not has_version or not all(features.is_reusable(recipe.features) for recipe in recipes):
         return "your own step or function gives no version"

@@ -27,7 +27,7 @@ from soundshard.dataset.record import Table
 from soundshard.dataset.records import schema
 from soundshard.dataset.records.moments import Moments
 from soundshard.pipeline.publishing.account import RowAccounting, total
-from soundshard.pipeline.publishing.remarks import remarks
+from soundshard.pipeline.publishing.dataset_warnings import remarks
 from soundshard.transforms.work.job import Job, RecordFile
 
 Contents = dict[str, IO[bytes]]  # of the files that are not shards, by path

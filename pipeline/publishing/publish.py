@@ -17,10 +17,10 @@ from soundshard.core.errors import SoundshardError, quoted
 from soundshard.dataset import commit, history, ownership
 from soundshard.dataset.changes import Changes, Indexed, count_changes, new_version
 from soundshard.dataset.exclusions import Exclusions, read_exclusions
+from soundshard.dataset.history_update import HistoryUpdate, is_new_version
 from soundshard.dataset.index import IndexFile
 from soundshard.dataset.model import INDEX, Dataset, File, open_dataset
 from soundshard.dataset.published import Published, published_in
-from soundshard.dataset.succession import Succession, is_new_version
 from soundshard.pipeline.publishing import claim, guards, refusals
 from soundshard.pipeline.publishing.account import RowAccounting
 from soundshard.pipeline.publishing.assemble import Contents, assemble
@@ -153,7 +153,7 @@ def _add_history(
             excluded = excluded.added_since(read_exclusions(current))
     retention = functools.partial(history.versions_to_keep, count=plan.keep_versions)
     is_new = is_new_version(current.dataset, dataset)
-    Succession(current, dataset, entry if is_new else None).prepare(retention, excluded)
+    HistoryUpdate(current, dataset, entry if is_new else None).prepare(retention, excluded)
 
 
 def _new_shards(job: Job) -> dict[str, list[RecordFile]]:

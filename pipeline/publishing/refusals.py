@@ -10,7 +10,7 @@ from soundshard import storage
 from soundshard.core.errors import SoundshardError, listed, one_line, quoted
 from soundshard.dataset import ownership
 from soundshard.dataset.changes import Changes
-from soundshard.dataset.listings import DropList, Listed
+from soundshard.dataset.listings import DropEntry, DropList
 from soundshard.dataset.model import BACKUP, DATASET, REJECTS, STATE_FOLDER, Counts, Dataset
 
 _ALLOW_SHRINK = "Is a disk unmounted, or a source left out? If it is meant, pass --allow-shrink."
@@ -135,7 +135,7 @@ def _examples(out: str, rejects: DropList) -> str:
     return f"see {_rejects_path(out)}.\n{listed(lines, len(rejects))}"
 
 
-def _describe(line: Listed) -> str:
+def _describe(line: DropEntry) -> str:
     is_about_the_row = line.reason in ("bad_row", "unknown_label", "duplicate_id")
     if is_about_the_row or not line.path:
         return f"{line.origin}: {line.message}"

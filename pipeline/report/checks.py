@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from soundshard.core import words
 from soundshard.dataset.reading import Records
-from soundshard.pipeline.publishing.remarks import speaking_rates
+from soundshard.pipeline.publishing.dataset_warnings import speaking_rates
 from soundshard.pipeline.report.markup import Content, Html, note, table, tag, verbatim
 
 _CLIPPED_SHARE = 0.001

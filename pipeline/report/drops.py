@@ -6,7 +6,7 @@ import msgspec
 
 from soundshard.core import words
 from soundshard.dataset.following import DamagedFileError, read_file
-from soundshard.dataset.listings import Listed, read_listing
+from soundshard.dataset.listings import DropEntry, read_listing
 from soundshard.dataset.model import FILTERED, REJECTS, open_dataset
 from soundshard.dataset.reading import Records
 from soundshard.pipeline.report.markup import Content, Html, note, table, tag, verbatim
@@ -46,16 +46,16 @@ def _by_reason(records: Records, name: str, rows_dropped: int) -> Content:
     ]
 
 
-def _lines_of(records: Records, name: str) -> list[Listed] | None:
+def _lines_of(records: Records, name: str) -> list[DropEntry] | None:
     """This version's list, or None if it cannot be read."""
     try:
         data = read_file(records.folder, records.dataset, name)
     except DamagedFileError:  # early releases did not list the file, or rewrote it after a failure
         is_current = open_dataset(records.folder).version == records.version
         return read_listing(records.folder, name) if is_current else None
-    return msgspec.json.Decoder(Listed).decode_lines(data)
+    return msgspec.json.Decoder(DropEntry).decode_lines(data)
 
 
-def _example(line: Listed) -> Html:
+def _example(line: DropEntry) -> Html:
     place = tag("b", verbatim(line.id)), " (", verbatim(line.origin), ") "
     return tag("p", place, verbatim(line.message))

@@ -254,7 +254,7 @@ class Archive:
         return reading_ahead(self._packed)
 
     def _scan(self) -> gzips.Scan | None:
-        """None for a sound file that rapidgzip refuses, such as one with zeros after its end."""
+        """None for a valid file that rapidgzip refuses, such as one with zeros after its end."""
         try:
             with self._one_pass() as packed, (scan := gzips.Scan(packed)).stream() as stream:
                 tars.list_tar(stream, self._listing, read_all=True)

@@ -6,7 +6,7 @@ import pytest
 from soundshard.dataset.records.compression import Compressor
 from soundshard.pipeline import SoundshardError, build
 from soundshard.transforms.work import manifest, shuffle
-from soundshard.transforms.work.shuffle import Spill
+from soundshard.transforms.work.shuffle import SpillWriter
 from tests.support import (
     dataset_json,
     examples_by_id,
@@ -94,8 +94,8 @@ def test_a_row_that_the_runner_loses_stops_the_run(corpus, out, monkeypatch, ste
 
 
 def test_a_record_that_is_lost_on_its_way_to_rest_stops_the_run(corpus, out, monkeypatch):
-    add = Spill.add
-    monkeypatch.setattr(Spill, "add", lambda self, clip: add(self, clip) if clip.row else [])
+    add = SpillWriter.add
+    monkeypatch.setattr(SpillWriter, "add", lambda self, clip: add(self, clip) if clip.row else [])
 
     with pytest.raises(SoundshardError, match=r"00\.wav \(clips.csv:2\) was neither kept"):
         build(corpus.manifest, out)

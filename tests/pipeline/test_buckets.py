@@ -6,7 +6,7 @@ import pytest
 import xxhash
 
 from soundshard.pipeline import SoundshardError, build, read, verify
-from soundshard.pipeline.preparing.sizing import Sizer
+from soundshard.pipeline.preparing.sizing.sizer import Sizer
 from soundshard.transforms.work import shuffle
 from tests.support import Corpus, dataset_json, shard_bytes, write_manifest
 

@@ -7,7 +7,7 @@ import pytest
 import soundfile
 
 from soundshard.pipeline import SoundshardError, build, prepare
-from soundshard.pipeline.preparing import schedule
+from soundshard.pipeline.preparing.reuse import row_planner as schedule
 from tests.support import Corpus, flip_byte, snapshot
 
 WINDOWS = {"fit": {"seconds": 0.1, "long": "segment"}}

@@ -118,7 +118,7 @@ def test_a_shard_that_would_be_empty_is_left_out_with_a_message(corpus, out, see
 
 
 def test_without_a_count_shards_come_to_the_target_size(corpora, out, monkeypatch):
-    monkeypatch.setattr("soundshard.pipeline.preparing.sizing.SHARD_BYTES", 10_000_000)
+    monkeypatch.setattr("soundshard.pipeline.preparing.sizing.sizer.SHARD_BYTES", 10_000_000)
 
     build(corpora / "librispeech/LibriSpeech/train-clean-5", out)
 

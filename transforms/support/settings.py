@@ -16,9 +16,9 @@ from soundshard.core.errors import SoundshardError, UsageError, quoted
 from soundshard.core.row import DEFAULT_SPLIT
 from soundshard.dataset.encoding.encoder import Encoded
 from soundshard.dataset.encoding.recipes import check_recipe
-from soundshard.dataset.encoding.record_maker import RecordMaker
+from soundshard.dataset.encoding.stage_versions import differences, versions, versions_for_recipe
+from soundshard.dataset.encoding.stages_with_encoder import StagesWithEncoder
 from soundshard.dataset.encoding.targets import stores_tokens
-from soundshard.dataset.encoding.versions import differences, versions, versions_for_recipe
 from soundshard.dataset.records.layouts import LAYOUTS
 from soundshard.processing.text import vocabulary_files
 from soundshard.sources import SourceOptions
@@ -40,20 +40,22 @@ class JobSetting:
     def __init__(self, job: Job) -> None:
         self.job = job
         self.files = job.files
-        self._stages: dict[tuple[str, str], RecordMaker] = {}
-        self._by_split: dict[str, RecordMaker] = {}
+        self._stages: dict[tuple[str, str], StagesWithEncoder] = {}
+        self._by_split: dict[str, StagesWithEncoder] = {}
 
     def display_data(self) -> dict[str, str]:
         return {"recipe": self.job.plan.recipe["name"], "out": self.job.out, "run": self.job.run}
 
-    def stages(self, split: str) -> RecordMaker:
+    def stages(self, split: str) -> StagesWithEncoder:
         if split not in self._by_split:
             plan = self.job.plan
             recipe, folder = self.recipe(split), plan.splits[split].vocabulary
             key = recipe.model_dump_json(), folder  # most splits can share their stages
             if key not in self._stages:
                 _check_versions(plan.versions, recipe)
-                self._stages[key] = RecordMaker(recipe, plan.label_map, plan.vocabularies[folder])
+                self._stages[key] = StagesWithEncoder(
+                    recipe, plan.label_map, plan.vocabularies[folder]
+                )
             self._by_split[split] = self._stages[key]
         return self._by_split[split]
 
@@ -83,7 +85,7 @@ class RecipeSetting:
         self.files = storage.Storage()  # its clients follow the environment
         self._recipe = load_recipe(recipe, (), storage.read)
         self._label_map = {name: n for n, name in enumerate(self._recipe.labels.classes or ())}
-        self._stages: dict[str, RecordMaker] = {}
+        self._stages: dict[str, StagesWithEncoder] = {}
         # Read now, since a worker may have neither the user's files nor a way to a model hub.
         self._vocabularies = []
         for variant in (for_split(self._recipe, name) for name in ("", *self._recipe.splits)):
@@ -114,12 +116,12 @@ class RecipeSetting:
         settings = self._recipe.model_dump_json(exclude_defaults=True)
         return {"recipe": self._recipe.name, "settings": settings}
 
-    def stages(self, split: str) -> RecordMaker:
+    def stages(self, split: str) -> StagesWithEncoder:
         if split not in self._stages:
             recipe = self.recipe(split)
             known = (files for text, files in self._vocabularies if text == recipe.text)
             files = next(known, None) or _vocabulary(recipe)
-            self._stages[split] = RecordMaker(recipe, self._label_map, files)
+            self._stages[split] = StagesWithEncoder(recipe, self._label_map, files)
         return self._stages[split]
 
     def sample_rate(self, split: str) -> int:

@@ -1,6 +1,6 @@
 """Notes: small files in which the steps report what became of rows.
 
-The shuffle and the publishing step read all notes. The paths of `Spill`'s notes are passed through
+The shuffle and the publishing step read all notes. The paths of the spill notes are passed through
 Beam, because only those of a successful attempt may count. Other notes are the same on every
 attempt, so they are found by listing their folder and need not pass through a user's step.
 """

@@ -1,7 +1,7 @@
 """Put a split's records in order and cut them into shards, without holding them in memory.
 
-1. `Spill` writes records to spill files, and puts references to them into buckets. A bucket is a
-   range of the final order that is small enough to sort in memory.
+1. `SpillWriter` writes records to spill files, and puts references to them into buckets. A bucket
+   is a range of the final order that is small enough to sort in memory.
 2. `list_buckets` collects the parts of each bucket, and `sort_bucket` sorts one bucket.
 3. `cut_into_shards` uses the buckets' sizes to give each shard its range of the order.
 """
@@ -96,7 +96,7 @@ class Buckets:
         return [BucketPart(*key, is_reused, file.save(part)) for key, part in self._records.items()]
 
 
-class Spill:
+class SpillWriter:
     """Writes encoded records to spill files.
 
     From time to time it closes its files and saves a note, from which a later run can resume.

@@ -12,7 +12,7 @@ import soundfile
 from soundshard.configs.loader import for_split, load_recipe
 from soundshard.core.drops import DropError
 from soundshard.core.row import Row
-from soundshard.dataset.encoding.record_maker import RecordMaker
+from soundshard.dataset.encoding.stages_with_encoder import StagesWithEncoder
 from soundshard.dataset.records.parse import parse_example
 from soundshard.processing.text import vocabulary_files
 from tests.support import RATE
@@ -29,7 +29,7 @@ def wav(samples, subtype="FLOAT"):
 def stored(data, *settings, recipe="waveform", step=None, **cells):
     """The keys of the row's first record."""
     recipe = for_split(load_recipe(recipe, settings), "train")
-    stages = RecordMaker(recipe, {}, vocabulary_files(recipe.text, (), None))
+    stages = StagesWithEncoder(recipe, {}, vocabulary_files(recipe.text, (), None))
     clip = stages.decode(Row("a", "/a", "a", **cells), data)
     clip = next(stages.pad_or_tile(step(clip) if step else clip))
     (_, record), *_ = stages.encode(stages.extract_features(clip)).records

@@ -6,7 +6,7 @@ import pytest
 from soundshard.core.errors import UsageError
 from soundshard.core.row import Row
 from soundshard.pipeline import build
-from soundshard.pipeline.preparing.sample import sampled
+from soundshard.pipeline.preparing.rows.sampling import sampled
 from tests.support import Corpus, dataset_json, jsonl, shard_bytes, write_clip
 
 DROP = {"overrides": ["filter.duplicates=drop"], "allow_shrink": True}

@@ -9,7 +9,7 @@ import pytest
 
 from soundshard import storage
 from soundshard.pipeline import SoundshardError, UsageError, build, diff, load, plan, read, verify
-from soundshard.pipeline.preparing.keeping import appended
+from soundshard.pipeline.preparing.reuse.kept_shards import appended
 from soundshard.pipeline.publishing import claim
 from tests.support import (
     Corpus,

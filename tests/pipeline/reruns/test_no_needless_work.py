@@ -7,7 +7,8 @@ import apache_beam as beam
 import pytest
 
 from soundshard.pipeline import SoundshardError, build, read
-from soundshard.pipeline.preparing import decisions, fingerprint
+from soundshard.pipeline.preparing import decisions
+from soundshard.pipeline.preparing.reuse import fingerprint
 from soundshard.processing.stages import Stages
 from soundshard.transforms.work import manifest
 from tests.support import audio_of, examples_by_id, jsonl, shard_paths, snapshot, write_clip

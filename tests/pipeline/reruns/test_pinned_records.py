@@ -1,6 +1,7 @@
 """A change to a stage's results must raise its number, or reruns would mix old records and new.
 
-When this fails: raise the stage's number in dataset/encoding/versions.py, and pin the new values.
+When this fails: raise the stage's number in dataset/encoding/stage_versions.py,
+and pin the new values here.
 """
 
 import hashlib
@@ -11,8 +12,8 @@ import soundfile
 
 from soundshard.configs.loader import for_split, load_recipe
 from soundshard.core.row import Row
-from soundshard.dataset.encoding.record_maker import RecordMaker
-from soundshard.dataset.encoding.versions import STAGES
+from soundshard.dataset.encoding.stage_versions import STAGES
+from soundshard.dataset.encoding.stages_with_encoder import StagesWithEncoder
 
 STEPS = np.arange(12_000)
 SAMPLES = (STEPS * STEPS // 7 % 20_001 - 10_000).astype(np.int16)
@@ -26,7 +27,7 @@ def row(tmp_path_factory):
 
 
 def clips_and_stages(row, recipe):
-    stages = RecordMaker(for_split(load_recipe(recipe), "train"), {"a": 0, "b": 1}, {})
+    stages = StagesWithEncoder(for_split(load_recipe(recipe), "train"), {"a": 0, "b": 1}, {})
     return [stages.extract_features(c) for c in stages.pad_or_tile(stages.decode(row))], stages
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from soundshard.dataset.record import Record
 from soundshard.pipeline import SoundshardError, build, diff, verify
-from soundshard.pipeline.preparing import fingerprint
+from soundshard.pipeline.preparing.reuse import fingerprint
 from soundshard.transforms.work import blocks, shuffle
 from soundshard.transforms.work.notes import Note
 from tests.support import (

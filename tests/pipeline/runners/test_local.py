@@ -11,7 +11,7 @@ import pytest
 from soundshard import storage
 from soundshard.configs.loader import load_recipe
 from soundshard.core.row import Row
-from soundshard.pipeline.preparing import trial
+from soundshard.pipeline.preparing.sizing import trial
 from tests.support import dataset_json, jsonl, run, snapshot, start, wait_until
 
 

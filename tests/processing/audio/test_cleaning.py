@@ -11,7 +11,7 @@ from soundshard.configs.loader import for_split, load_recipe
 from soundshard.core.drops import DropError
 from soundshard.core.errors import UsageError
 from soundshard.core.row import Row
-from soundshard.dataset.encoding.record_maker import RecordMaker
+from soundshard.dataset.encoding.stages_with_encoder import StagesWithEncoder
 from soundshard.pipeline import build
 from soundshard.processing.audio import loudness, spool
 from tests.support import RATE, Corpus, audio_of, examples_by_id, jsonl
@@ -32,7 +32,7 @@ def stored(samples, *settings, rate=RATE, text=None):
     file = io.BytesIO()
     soundfile.write(file, samples, rate, "FLOAT", format="WAV")
     recipe = for_split(load_recipe("waveform", ["output.audio=float32", *settings]), "train")
-    stages = RecordMaker(recipe, {}, {})
+    stages = StagesWithEncoder(recipe, {}, {})
     whole = stages.decode(Row("a", "/a.wav", "a.wav", text=text), file.getvalue())
     clips = list(stages.pad_or_tile(whole))
     assert {clip.lineage.parts for clip in clips} == {len(clips)}
@@ -182,7 +182,10 @@ def test_no_step_holds_a_long_recording_in_memory(utterances, tmp_path, monkeypa
     soundfile.write(tmp_path / "long.wav", recording, RATE)
     settings = ["audio.trim=true", "audio.normalize=loudness", "augment.speed=1.1"]
     recipe = load_recipe("waveform", [*settings, "fit.seconds=5", "fit.long=speech"])
-    stages, row = RecordMaker(recipe, {}, {}), Row("a", str(tmp_path / "long.wav"), "long.wav")
+    stages, row = (
+        StagesWithEncoder(recipe, {}, {}),
+        Row("a", str(tmp_path / "long.wav"), "long.wav"),
+    )
     whole = stages.decode(row)
     loudness.measure(tone(1), RATE)  # imports SciPy
     tracemalloc.start()

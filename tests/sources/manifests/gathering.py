@@ -7,11 +7,11 @@ import pytest
 
 from soundshard.core.errors import SoundshardError
 from soundshard.pipeline.console import Console
-from soundshard.pipeline.preparing.codebook import make_codebook, supplied_label_map
-from soundshard.pipeline.preparing.earlier import earlier_datasets
-from soundshard.pipeline.preparing.excluding import Excluder
-from soundshard.pipeline.preparing.gather import gather_rows
 from soundshard.pipeline.preparing.recipes import Recipes
+from soundshard.pipeline.preparing.reuse.earlier import earlier_datasets
+from soundshard.pipeline.preparing.rows.excluding import Excluder
+from soundshard.pipeline.preparing.rows.gather import gather_rows
+from soundshard.pipeline.preparing.target_ids import assign_target_ids, supplied_label_map
 from soundshard.pipeline.request import Request
 
 WARM, RAIN = "The kettle is warm, I think.", "Rain fell on the shed."
@@ -25,7 +25,7 @@ def gather(*sources, **arguments):
         request, recipes, supplied or {}, Excluder(request, []), Console(quiet=True)
     )
     earlier = earlier_datasets(request, None)
-    gathered.label_map = make_codebook(gathered, recipes, supplied, earlier).label_map
+    gathered.label_map = assign_target_ids(gathered, recipes, supplied, earlier).label_map
     return gathered
 
 

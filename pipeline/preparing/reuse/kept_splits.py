@@ -2,15 +2,15 @@
 
 from soundshard.core.errors import SoundshardError, UsageError
 from soundshard.dataset.records.layouts import LAYOUTS
-from soundshard.pipeline.preparing.codebook import check_shared_with
-from soundshard.pipeline.preparing.earlier import EarlierDataset
-from soundshard.pipeline.preparing.scan import InputScan
+from soundshard.pipeline.preparing.reuse.earlier import EarlierDataset
+from soundshard.pipeline.preparing.scan import ScannedInputs
+from soundshard.pipeline.preparing.target_ids import check_shared_with
 from soundshard.transforms.work.blocks import BlockFile
 from soundshard.transforms.work.job import Job, RecordFile
 
 
 def shards_of_kept_splits(
-    scan: InputScan, job: Job, current: EarlierDataset | None
+    scan: ScannedInputs, job: Job, current: EarlierDataset | None
 ) -> dict[str, list[RecordFile]]:
     """The shards of the splits that --keep-splits takes over from the latest dataset."""
     if not current or not scan.request.keep_splits:
@@ -28,9 +28,9 @@ def shards_of_kept_splits(
             f"The dataset that --reuse-from names has exclusions that {current.folder} lacks, and "
             "they must reach every split. Build all splits together, without --keep-splits."
         )
-    check_shared_with(scan.codebook, current, kept)
+    check_shared_with(scan.target_ids, current, kept)
     before = _class_count(current.dataset.labels)
-    now = _class_count(scan.codebook.label_map or current.dataset.labels)
+    now = _class_count(scan.target_ids.label_map or current.dataset.labels)
     for split in kept:
         layout = LAYOUTS[current.dataset.splits[split].recipe["output"]["layout"]]
         if before != now and "labels" in layout.needs:

@@ -7,11 +7,11 @@ from soundshard.core.drops import filter_out
 from soundshard.core.errors import UsageError, quoted
 from soundshard.core.row import Row
 from soundshard.dataset.encoding.targets import stores_text
-from soundshard.pipeline.preparing.excluding import Excluder
-from soundshard.pipeline.preparing.input_checks import without_typing_artifacts
 from soundshard.pipeline.preparing.recipes import Recipes
-from soundshard.pipeline.preparing.row_ids import RowIds
-from soundshard.pipeline.preparing.splits import Splitter
+from soundshard.pipeline.preparing.rows.excluding import Excluder
+from soundshard.pipeline.preparing.rows.input_checks import without_typing_artifacts
+from soundshard.pipeline.preparing.rows.row_ids import RowIds
+from soundshard.pipeline.preparing.splits.splitter import Splitter
 from soundshard.pipeline.request import NamedSource, Request
 from soundshard.sources.labels import read_label_aliases
 

@@ -36,8 +36,11 @@ def is_new_version(old: Dataset | None, new: Dataset) -> bool:
 
 
 @dataclass
-class Succession:
-    """Fills in the history of `new`, and copies the files that only earlier versions will need.
+class HistoryUpdate:
+    """Decides which earlier versions `new` keeps, and copies the files that only those will need.
+
+    It drops the versions that hold excluded data, that the retention rule lets go, or that have
+    lost a file. If a tagged one has lost a file, it stops the build instead.
 
     It changes nothing that `old` lists, so it does no harm if `new` is never committed.
     """
@@ -50,14 +53,14 @@ class Succession:
         folder, new = self.old.folder, self.new
         earlier = history.available_versions(folder, self.old.dataset)
         files = dict(self.old.dataset.kept_files)
-        description = self._description()
+        old_json = self._old_dataset_json()
         if self.entry is None:
             latest = earlier.pop()
         else:
-            latest, sha256 = self.entry, hashlib.sha256(description).hexdigest()
+            latest, sha256 = self.entry, hashlib.sha256(old_json).hexdigest()
             number = self.old.dataset.version
-            earlier[-1] = msgspec.structs.replace(earlier[-1], description=sha256)
-            files[sha256] = KeptFile(len(description), [(number, number)])
+            earlier[-1] = msgspec.structs.replace(earlier[-1], json_sha256=sha256)
+            files[sha256] = KeptFile(len(old_json), [(number, number)])
 
         outgoing = self._carry_over_files(latest.version, files)
         if not excluded.is_empty:
@@ -75,7 +78,7 @@ class Succession:
             files[sha256].path = f"{attempt}/{sha256}"
             target = storage.join(folder, attempt, sha256)
             if sha256 not in outgoing:
-                storage.write(target, description)
+                storage.write(target, old_json)
             elif not self._copy_if_intact(outgoing[sha256], target):
                 return False
             force_to_disk(target)
@@ -89,14 +92,14 @@ class Succession:
             files[sha256].path = None  # it lies under its usual name again
         new.history, new.kept_files = [*earlier, latest], history.files_for(earlier, files)
 
-    def _description(self) -> bytes:
+    def _old_dataset_json(self) -> bytes:
         """The old dataset.json, without what changes after its version has been replaced."""
         return msgspec.structs.replace(
             self.old.dataset, history=[], kept_files={}, replaces=[], outgoing=[]
         ).to_json()
 
     def _carry_over_files(self, version: int, kept: dict[str, KeptFile]) -> dict[str, File]:
-        """Note since when each new file is in use, and add the others to `kept` and return them."""
+        """Set `since` on the new files. Add the old files that go to `kept`, and return them."""
         old_files = {file.sha256: file for file in self.old.dataset.all_files()}
         outgoing = dict(old_files)
         for file in self.new.all_files():

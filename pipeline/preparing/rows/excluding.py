@@ -23,8 +23,8 @@ from soundshard.dataset.exclusions import (
     row_ids_of,
 )
 from soundshard.dataset.published import Published
-from soundshard.pipeline.preparing.earlier import EarlierDataset
-from soundshard.pipeline.preparing.file_hashes import file_hash_of
+from soundshard.pipeline.preparing.reuse.earlier import EarlierDataset
+from soundshard.pipeline.preparing.rows.file_hashes import file_hash_of
 from soundshard.pipeline.request import Path, Request
 from soundshard.sources.labels import read_id_list
 

@@ -11,7 +11,7 @@ from soundshard.configs.loader import shipped_recipes
 from soundshard.configs.recipe import Recipe
 from soundshard.core.errors import SoundshardError, UsageError, closest, quoted
 from soundshard.core.words import count
-from soundshard.pipeline.preparing.splits import FEW_KEYS
+from soundshard.pipeline.preparing.splits.splitter import FEW_KEYS
 from soundshard.pipeline.request import Request
 from soundshard.sources.manifest.columns import shown
 

@@ -11,7 +11,7 @@ from soundshard.dataset.stored_audio import audio_file
 from soundshard.processing.stages import Stages
 
 
-class RecordMaker(Stages):
+class StagesWithEncoder(Stages):
     """Decodes, fits and extracts features as `Stages` does, and adds `encode` as the last stage."""
 
     def __init__(

@@ -10,10 +10,10 @@ from soundshard.core.errors import SoundshardError, UsageError, quoted
 from soundshard.dataset.encoding.targets import stores_text
 from soundshard.dataset.published import Published
 from soundshard.dataset.records.layouts import LAYOUTS
-from soundshard.pipeline.preparing import input_checks
-from soundshard.pipeline.preparing.earlier import Earlier
-from soundshard.pipeline.preparing.gather import GatheredRows
 from soundshard.pipeline.preparing.recipes import Recipes
+from soundshard.pipeline.preparing.reuse.earlier import Earlier
+from soundshard.pipeline.preparing.rows import input_checks
+from soundshard.pipeline.preparing.rows.gather import GatheredRows
 from soundshard.pipeline.request import Request
 from soundshard.processing.text import keeps_ids_of, vocabulary_files
 from soundshard.sources.labels import derive_label_map, read_label_map
@@ -22,7 +22,7 @@ VOCABULARY = "vocabulary"
 _CHANGES_SHOWN = 20
 
 
-class Codebook(NamedTuple):
+class TargetIds(NamedTuple):
     """The ids of a dataset's labels and tokens."""
 
     label_map: dict[str, int]
@@ -41,12 +41,12 @@ def supplied_label_map(request: Request, recipes: Recipes) -> dict[str, int] | N
     return None if classes is None else {name: number for number, name in enumerate(classes)}
 
 
-def make_codebook(
+def assign_target_ids(
     gathered: GatheredRows,
     recipes: Recipes,
     supplied: dict[str, int] | None,
     earlier: Earlier,
-) -> Codebook:
+) -> TargetIds:
     """Make the label map and the vocabularies, starting from the published ones."""
     published = earlier.latest if earlier.reusable else None
     label_map: dict[str, int] = {}
@@ -70,18 +70,18 @@ def make_codebook(
             vocabulary_files(recipes[text_splits[0]].text, texts, old_files) if text_splits else {}
         )
         vocabularies[folder] = files
-    codebook = Codebook(label_map, vocabularies, folders)
+    target_ids = TargetIds(label_map, vocabularies, folders)
     if earlier.latest:
-        gathered.warnings += _changed_ids(codebook, earlier.latest)
-    return codebook
+        gathered.warnings += _changed_ids(target_ids, earlier.latest)
+    return target_ids
 
 
-def _changed_ids(codebook: Codebook, published: Published) -> Iterator[str]:
+def _changed_ids(target_ids: TargetIds, published: Published) -> Iterator[str]:
     """Warn if published ids change, as they can with --rebuild or a supplied label map."""
     changes = [
-        f"{quoted(name)} from {number} to {codebook.label_map[name]}"
+        f"{quoted(name)} from {number} to {target_ids.label_map[name]}"
         for name, number in published.dataset.labels.items()
-        if codebook.label_map.get(name, number) != number
+        if target_ids.label_map.get(name, number) != number
     ]
     if changes:
         hidden = len(changes) - _CHANGES_SHOWN
@@ -90,25 +90,25 @@ def _changed_ids(codebook: Codebook, published: Published) -> Iterator[str]:
             f"{f' and {hidden:,} more' if hidden > 0 else ''}. Models that were trained with the "
             "old ids need the old label map."
         )
-    for folder, files in codebook.vocabularies.items():
+    for folder, files in target_ids.vocabularies.items():
         with contextlib.suppress(SoundshardError):  # --rebuild is the remedy for a damaged one
             old_files = published.vocabulary(folder)
             if files and old_files and not keeps_ids_of(files, old_files):
                 yield f"Published tokens have new ids, because {folder}/ has changed."
 
 
-def check_shared_with(codebook: Codebook, published: Published, kept_splits: list[str]) -> None:
-    """Refuse a codebook that changes the ids which the kept splits were written with."""
+def check_shared_with(target_ids: TargetIds, published: Published, kept_splits: list[str]) -> None:
+    """Refuse to change the ids that the kept splits were written with."""
     remedy = "Build all splits together, or into separate folders."
     for name, number in published.dataset.labels.items():
-        if codebook.label_map and codebook.label_map.get(name) != number:
+        if target_ids.label_map and target_ids.label_map.get(name) != number:
             raise UsageError(
                 f"The split {kept_splits[0]} was written with {quoted(name)} as label {number}, "
                 f"and this label map says otherwise. {remedy}"
             )
     for split in kept_splits:
         folder = published.dataset.splits[split].vocabulary or ""
-        old, new = published.vocabulary(folder), codebook.vocabularies.get(folder)
+        old, new = published.vocabulary(folder), target_ids.vocabularies.get(folder)
         if new and old and not keeps_ids_of(new, old):
             raise UsageError(f"The split {split} was written with another vocabulary. {remedy}")
 

@@ -8,11 +8,11 @@ import xxhash
 
 from soundshard.configs.recipe import Recipe
 from soundshard.core.row import Row
+from soundshard.dataset.encoding.stage_versions import differences, versions, versions_for_recipe
 from soundshard.dataset.encoding.targets import Targets
-from soundshard.dataset.encoding.versions import differences, versions, versions_for_recipe
 from soundshard.dataset.published import Published
 from soundshard.dataset.records.layouts import LAYOUTS
-from soundshard.pipeline.preparing.codebook import Codebook
+from soundshard.pipeline.preparing.target_ids import TargetIds
 from soundshard.processing import features
 
 # Labels and tokens are hashed as each row's own ids, so a new label changes no other fingerprint.
@@ -32,9 +32,9 @@ class Fingerprinter:
     """
 
     def __init__(
-        self, split: str, recipe: Recipe, codebook: Codebook, step_version: str | None, run: str
+        self, split: str, recipe: Recipe, target_ids: TargetIds, step_version: str | None, run: str
     ) -> None:
-        self._targets = Targets(recipe, codebook.label_map, codebook.vocabulary(split))
+        self._targets = Targets(recipe, target_ids.label_map, target_ids.vocabulary(split))
         self._columns = recipe.output.keep_columns
         self._has_step = step_version is not None
         is_multi_hot = "labels" in LAYOUTS[recipe.output.layout].needs
@@ -45,7 +45,7 @@ class Fingerprinter:
             None if features.is_reusable(recipe.features) else run,
             # A step sees the split, and may give a clip any label or text.
             self._has_step
-            and (step_version, split, codebook.label_map, codebook.vocabulary(split)),
+            and (step_version, split, target_ids.label_map, target_ids.vocabulary(split)),
         )
 
     def __call__(self, row: Row) -> str:

@@ -9,11 +9,11 @@ import xxhash
 from soundshard import storage
 from soundshard.core.cpus import usable_cores
 from soundshard.dataset.record import to_records, to_table
-from soundshard.pipeline.preparing.earlier import EarlierDataset
-from soundshard.pipeline.preparing.reuse import Catalog
-from soundshard.pipeline.preparing.scan import InputScan
-from soundshard.pipeline.preparing.schedule import Schedule
-from soundshard.pipeline.preparing.sizing import Sizer
+from soundshard.pipeline.preparing.reuse.earlier import EarlierDataset
+from soundshard.pipeline.preparing.reuse.earlier_results import EarlierResults
+from soundshard.pipeline.preparing.reuse.row_planner import RowPlanner
+from soundshard.pipeline.preparing.scan import ScannedInputs
+from soundshard.pipeline.preparing.sizing.sizer import Sizer
 from soundshard.storage.ahead import map_ahead
 from soundshard.storage.intact import stamp_if_intact
 from soundshard.transforms.work.blocks import BlockFile
@@ -26,9 +26,9 @@ _MOST_SMALL_SHARDS = 8
 
 def plan_split(
     split: str,
-    scan: InputScan,
-    catalog: Catalog,
-    schedule: Schedule,
+    scan: ScannedInputs,
+    earlier_results: EarlierResults,
+    row_planner: RowPlanner,
     sizer: Sizer,
     base: EarlierDataset | None,
 ) -> SplitPlan:
@@ -36,7 +36,7 @@ def plan_split(
     old = base.dataset.splits.get(split) if base else None
     plan = SplitPlan(
         recipe=recipe.model_dump(mode="json"),
-        vocabulary=scan.codebook.folders[split],
+        vocabulary=scan.target_ids.folders[split],
         signature=_signature(split, scan),
         is_shuffled=request.shuffle and not recipe.shards.keep_order,
         split_rule=request.split_rule() if split in scan.recipes.assigned_splits else "",
@@ -49,8 +49,8 @@ def plan_split(
         )
 
     # How many of each shard's records this split still wants, and how many from anywhere.
-    left = [catalog.wanted.get(one.path, Counter())[split] for one in plan.published]
-    reused = sum(by_split[split] for by_split in catalog.wanted.values())
+    left = [earlier_results.wanted.get(one.path, Counter())[split] for one in plan.published]
+    reused = sum(by_split[split] for by_split in earlier_results.wanted.values())
     whole = [n for n, shard in enumerate(plan.published) if left[n] == shard.records]
     # A reader that goes by position needs the sources' very order.
     appends = request.append and not recipe.shards.keep_order
@@ -65,19 +65,23 @@ def plan_split(
             sound == whole or not (sizer.has_several_records_per_row(split) or request.step)
         ):
             plan.kept = sound
-    if base and old and _may_lose_duplicates(split, scan, catalog, schedule, base, appends):
+    if (
+        base
+        and old
+        and _may_lose_duplicates(split, scan, earlier_results, row_planner, base, appends)
+    ):
         plan.kept = []  # only a record that goes through the shuffle can be taken out
-    elif plan.stays_if_nothing_is_new and not schedule.to_decode[split]:
+    elif plan.stays_if_nothing_is_new and not row_planner.to_decode[split]:
         plan.kept = whole
         return plan
 
     plan.records_per_row = sizer.records_per_row(split)
-    total = reused + round(schedule.to_decode[split] * plan.records_per_row)
+    total = reused + round(row_planner.to_decode[split] * plan.records_per_row)
     plan.shards, plan.records_per_shard = sizer.sharding(split)
     if plan.kept:
         plan.kept, plan.shards = appended(left, plan.kept, total, plan.shards)
     plan.records = total - sum(left[number] for number in plan.kept)
-    if not plan.records and not schedule.to_decode[split]:
+    if not plan.records and not row_planner.to_decode[split]:
         plan.shards = 0
     plan.records = max(plan.records, 1)
     return plan
@@ -85,9 +89,9 @@ def plan_split(
 
 def _may_lose_duplicates(
     split: str,
-    scan: InputScan,
-    catalog: Catalog,
-    schedule: Schedule,
+    scan: ScannedInputs,
+    earlier_results: EarlierResults,
+    row_planner: RowPlanner,
     base: EarlierDataset,
     appends: bool,
 ) -> bool:
@@ -97,19 +101,21 @@ def _may_lose_duplicates(
         return False
     if not appends:
         return old.duplicate_inputs_hash != scan.duplicate_inputs_hash or bool(
-            schedule.to_decode.total()
+            row_planner.to_decode.total()
         )
     if split in base.splits_with_duplicates:
         return True
     # Among equals, an appended row gives way to a published one.
     published = {(name, one.path) for name, shards in base.shards.items() for one in shards}
-    growing = set(schedule.to_decode - schedule.were_duplicates)
-    for path, splits in catalog.wanted.items():
+    growing = set(row_planner.to_decode - row_planner.were_duplicates)
+    for path, splits in earlier_results.wanted.items():
         growing.update(name for name in splits if (name, path) not in published)
     return any(precedence(name) < precedence(split) for name in growing)
 
 
-def save_reuse(job: Job, catalog: Catalog, splits: Mapping[str, SplitPlan], has_moved: bool) -> int:
+def save_reuse(
+    job: Job, earlier_results: EarlierResults, splits: Mapping[str, SplitPlan], has_moved: bool
+) -> int:
     """List the records to take from earlier files for new shards, and return their number."""
     kept = {plan.published[n].path for plan in splits.values() for n in plan.kept}
     unchanged = (plan for plan in splits.values() if plan.stays_if_nothing_is_new)
@@ -117,14 +123,14 @@ def save_reuse(job: Job, catalog: Catalog, splits: Mapping[str, SplitPlan], has_
     wanted: dict[tuple[str, str], Wanted] = {}
     records = 0
     with BlockFile(job.path("reuse")) as file:
-        for number, (old, part) in enumerate(catalog.tables):
-            wanting_splits = catalog.wanted.get(old.path, ())
+        for number, (old, part) in enumerate(earlier_results.tables):
+            wanting_splits = earlier_results.wanted.get(old.path, ())
             is_replaced_and_wanted = old.path not in kept and bool(wanting_splits)
             # A shard that stays is read only if another split has some of the same rows.
             is_wanted_by_another_split = len(wanting_splits) > 1
             is_read = is_replaced_and_wanted or is_wanted_by_another_split
             is_updated = has_moved and old.path in may_stay
-            wants = catalog.wants(number) if is_read or is_updated else []
+            wants = earlier_results.wants(number) if is_read or is_updated else []
             if is_updated:
                 own = (want for want in wants if want.split == old.split)
                 table = to_table(list(map(for_row, to_records(part.table()), own)))
@@ -181,7 +187,7 @@ def appended(
     return [n for n in whole if n < end], to_write(end)
 
 
-def _signature(split: str, scan: InputScan) -> str:
+def _signature(split: str, scan: ScannedInputs) -> str:
     """A hash of all that decides how a split's records are assigned into shards."""
     request, recipe = scan.request, scan.recipes[split]
     counts = request.shard_counts()

@@ -1,4 +1,4 @@
-"""Where does a sound record with this fingerprint lie? In a dataset, or in an unfinished run."""
+"""Look up undamaged records by their fingerprint, in earlier datasets and unfinished runs."""
 
 import contextlib
 from collections import Counter, defaultdict
@@ -9,11 +9,11 @@ import msgspec
 
 from soundshard import storage
 from soundshard.core.row import Row
-from soundshard.dataset.listings import Listed
+from soundshard.dataset.listings import DropEntry
 from soundshard.dataset.model import FILTERED
 from soundshard.dataset.record import Record, Table, to_records, to_table
 from soundshard.dataset.records.schema import Schema
-from soundshard.pipeline.preparing.earlier import EarlierDataset
+from soundshard.pipeline.preparing.reuse.earlier import EarlierDataset
 from soundshard.transforms.work import blocks, notes, shards, shuffle
 from soundshard.transforms.work.blocks import Block, BlockFile, DamagedWorkError
 from soundshard.transforms.work.job import RecordFile
@@ -21,19 +21,19 @@ from soundshard.transforms.work.lookup import Lookup
 from soundshard.transforms.work.notes import Note
 from soundshard.transforms.work.reuse import Want
 
-# Columns of the index, in the order of the fields of `Found` from `fingerprint` on.
+# Columns of the index, in the order of the fields of `EarlierResult` from `fingerprint` on.
 _KEYS = (
     *("fingerprint", "part", "stamp", "file_hash", "offset", "length", "seconds", "source"),
     *("peak", "clipped", "unended", "characters"),
 )
 
 
-class Found(msgspec.Struct, array_like=True, gc=False):
+class EarlierResult(msgspec.Struct, array_like=True, gc=False):
     """An earlier result for a row: a record or, if `verdict` is set, a clip that was filtered."""
 
-    origin: int  # a dataset or a run; the highest is the most binding
+    origin: int  # a dataset or a run; the highest number wins
     split: str
-    table: int  # a position in `Catalog.tables`
+    table: int  # a position in `EarlierResults.tables`
     record: Record | None  # if it has to be judged again
     parts: int | None  # how many its row has, where that is in doubt
     fingerprint: str
@@ -48,11 +48,11 @@ class Found(msgspec.Struct, array_like=True, gc=False):
     clipped: float | None = None
     unended: bool | None = None
     characters: int | None = None
-    verdict: Listed | None = None
+    verdict: DropEntry | None = None
 
 
-class Catalog:
-    """The records that earlier datasets and unfinished runs hold, looked up by fingerprint.
+class EarlierResults:
+    """The records and filtered clips of earlier datasets and runs, looked up by fingerprint.
 
     It also collects which of those records this run wants to reuse.
     """
@@ -62,7 +62,7 @@ class Catalog:
         self.schemas: dict[int, Schema] = {}
         self.tables: list[tuple[RecordFile, Block]] = []  # each file, with each part of its index
         self.wanted: dict[str, Counter[str]] = defaultdict(Counter)  # records, by file and split
-        self._found, self._wants = Lookup(Found), Lookup(Want)
+        self._found, self._wants = Lookup(EarlierResult), Lookup(Want)
 
     def add_run(self, folder: str, file: BlockFile) -> None:
         """What a run that did not publish has left. What is damaged or gone will be made again."""
@@ -70,7 +70,7 @@ class Catalog:
         paths = {entry.path for entry in storage.walk(folder)}
         spilled = _load_all([path for path in paths if path.endswith(shuffle.NOTE_SUFFIX)], Note)
         self.schemas.update(schema for note in spilled for schema in note.schemas.items())
-        # Without its other clips' verdicts, a row's records would pass for all there is to say.
+        # Skip rows that had clips dropped, because their records would look complete.
         verdicts = _load_all([p for p in paths if p.startswith(f"{folder}/{notes.FOLDER}/")], Note)
         in_doubt = {one.row for note in verdicts for one in note.dropped}
 
@@ -98,10 +98,10 @@ class Catalog:
         for part, line in enumerate(published.listed(FILTERED), 1):
             if line.judged:
                 row = line.fingerprint, -part, line.judged.path_stamp_hash, line.judged.file_hash
-                found = Found(self.origins, line.split, -1, None, None, *row, verdict=line)
+                found = EarlierResult(self.origins, line.split, -1, None, None, *row, verdict=line)
                 self._found.add(hash(line.fingerprint), found)
 
-    def find(self, row: Row) -> list[list[Found]]:
+    def find(self, row: Row) -> list[list[EarlierResult]]:
         """Every whole set of its records and verdicts, the best first."""
         found = [] if row.drop else self._found[hash(row.fingerprint)]
         return _whole_sets([one for one in found if one.fingerprint == row.fingerprint], row.split)
@@ -124,15 +124,17 @@ class Catalog:
         records = to_records(table) if with_records else repeat(None)
         columns = (table[name].to_pylist() for name in _KEYS)
         for record, part_count, *cells in zip(records, parts, *columns, strict=False):
-            found = Found(self.origins, file.split, len(self.tables), record, part_count, *cells)
+            found = EarlierResult(
+                self.origins, file.split, len(self.tables), record, part_count, *cells
+            )
             self._found.add(hash(found.fingerprint), found)
         self.tables.append((file, part))
 
 
-def _whole_sets(found: list[Found], split: str) -> list[list[Found]]:
+def _whole_sets(found: list[EarlierResult], split: str) -> list[list[EarlierResult]]:
     if len(found) == 1 and found[0].parts is None:  # as for nearly every row
         return [found]
-    sets: dict[tuple[int, bool, str], dict[int, Found]] = defaultdict(dict)
+    sets: dict[tuple[int, bool, str], dict[int, EarlierResult]] = defaultdict(dict)
     for one in found:
         sets[one.origin, one.split == split, one.split][one.part] = one
     best_first = (list(sets[key].values()) for key in sorted(sets, reverse=True))

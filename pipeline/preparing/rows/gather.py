@@ -10,14 +10,14 @@ from soundshard.core.errors import SoundshardError, UsageError, printable, quote
 from soundshard.core.row import Row
 from soundshard.core.words import count
 from soundshard.pipeline.console import Console
-from soundshard.pipeline.preparing import input_checks
-from soundshard.pipeline.preparing.excluding import Excluder
 from soundshard.pipeline.preparing.recipes import Recipes
-from soundshard.pipeline.preparing.row_file import RowFile
-from soundshard.pipeline.preparing.row_resolver import RowResolver
-from soundshard.pipeline.preparing.source_options import source_options
-from soundshard.pipeline.preparing.source_splits import SourceSplits
-from soundshard.pipeline.preparing.splits import check_split_name
+from soundshard.pipeline.preparing.rows import input_checks
+from soundshard.pipeline.preparing.rows.excluding import Excluder
+from soundshard.pipeline.preparing.rows.row_file import RowFile
+from soundshard.pipeline.preparing.rows.row_resolver import RowResolver
+from soundshard.pipeline.preparing.rows.source_options import source_options
+from soundshard.pipeline.preparing.splits.source_splits import SourceSplits
+from soundshard.pipeline.preparing.splits.splitter import check_split_name
 from soundshard.pipeline.request import NamedSource, Request
 from soundshard.sources import Corpus, open_source
 

@@ -18,7 +18,7 @@ from soundshard.dataset.records.framing import OVERHEAD
 from soundshard.pipeline import children
 
 if TYPE_CHECKING:
-    from soundshard.dataset.encoding.record_maker import RecordMaker
+    from soundshard.dataset.encoding.stages_with_encoder import StagesWithEncoder
 
 CRASHED = "crashed"
 
@@ -119,13 +119,13 @@ class Trial:
 
 def _serve(connection: Connection) -> None:
     """In the child: receive the settings, and then answer rows until the parent goes away."""
-    from soundshard.dataset.encoding.record_maker import RecordMaker
+    from soundshard.dataset.encoding.stages_with_encoder import StagesWithEncoder
 
     @functools.cache
-    def maker_for(split: str) -> RecordMaker:
+    def maker_for(split: str) -> StagesWithEncoder:
         recipe, label_map, vocabulary, files, _ = settings[split]
         storage.use(files)  # this process serves one build
-        return RecordMaker(recipe, label_map, vocabulary)
+        return StagesWithEncoder(recipe, label_map, vocabulary)
 
     with contextlib.suppress(EOFError, ConnectionError):
         settings: dict[str, SplitSettings] = connection.recv()
@@ -143,7 +143,7 @@ def _serve(connection: Connection) -> None:
 
 
 def _measure(
-    maker: "RecordMaker", settings: SplitSettings, row: Row, first_seconds: float | None
+    maker: "StagesWithEncoder", settings: SplitSettings, row: Row, first_seconds: float | None
 ) -> OutputSize:
     scale = _shorten(row, first_seconds) if first_seconds else 1
     started, total = time.process_time(), OutputSize()

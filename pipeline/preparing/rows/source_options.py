@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from soundshard import storage
 from soundshard.pipeline.preparing.recipes import Recipes
-from soundshard.pipeline.preparing.splits import RECORDING, ROW_KEYS
+from soundshard.pipeline.preparing.splits.splitter import RECORDING, ROW_KEYS
 from soundshard.pipeline.request import NamedSource, Request
 from soundshard.processing.text import names_subwords
 from soundshard.sources import SourceOptions

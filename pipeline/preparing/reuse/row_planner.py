@@ -14,12 +14,12 @@ from soundshard.core.drops import DUPLICATE, Drop, filtered
 from soundshard.core.row import Row
 from soundshard.dataset.encoding.fidelity import judge_audio
 from soundshard.dataset.encoding.filters import record_filter
-from soundshard.dataset.listings import Listed, filter_digest, listing_of
+from soundshard.dataset.listings import DropEntry, filter_digest, listing_of
 from soundshard.dataset.records.framing import OVERHEAD
-from soundshard.pipeline.preparing.file_hashes import file_hash_of
-from soundshard.pipeline.preparing.reuse import Catalog, Found
-from soundshard.pipeline.preparing.scan import InputScan
-from soundshard.pipeline.preparing.trial import CRASHED, OutputSize, Trial
+from soundshard.pipeline.preparing.reuse.earlier_results import EarlierResult, EarlierResults
+from soundshard.pipeline.preparing.rows.file_hashes import file_hash_of
+from soundshard.pipeline.preparing.scan import ScannedInputs
+from soundshard.pipeline.preparing.sizing.trial import CRASHED, OutputSize, Trial
 from soundshard.sources import in_reading_order
 from soundshard.transforms.work.job import Job
 from soundshard.transforms.work.manifest import LIST_NAME, Batch, read_ahead
@@ -39,7 +39,7 @@ _LOSSY_BYTE_COST = 2e-7
 _LOSSLESS = (".wav", ".flac", ".sph", ".aif", ".aiff", ".npy", ".npz")
 
 
-class Schedule:
+class RowPlanner:
     """Decides for each row whether to reuse or decode it, and counts the work that follows.
 
     Rows that failed before are tried again here, in a child process. Those are the rows whose
@@ -48,26 +48,27 @@ class Schedule:
 
     def __init__(
         self,
-        scan: InputScan,
-        catalog: Catalog,
+        scan: ScannedInputs,
+        earlier_results: EarlierResults,
         trial: Trial,
         rejected: set[str],
         crashed_paths: set[str],
     ) -> None:
-        self._scan, self._catalog, self._trial = scan, catalog, trial
+        self._scan, self._earlier, self._trial = scan, earlier_results, trial
         self._rejected, self._crashed_paths = rejected, crashed_paths
         self._filters = {split: record_filter(scan.recipes[split]) for split in scan.splits}
         self.to_decode: Counter[str] = Counter()  # these two count rows, by split
         self.to_reuse: Counter[str] = Counter()
         self.were_duplicates: Counter[str] = Counter()  # rows to decode that were duplicates
-        self.rejects: list[Listed] = []  # rows that failed before, and failed again here
+        self.rejects: list[DropEntry] = []  # rows that failed before, and failed again here
         self.known = 0  # rows that are reused, or filtered as they were before
         self.bytes_to_reuse: Counter[str] = Counter()
         self.cost: dict[str, float] = defaultdict(float)
         self.has_moved = False  # a reused record's file has a new path, stamp or source
         self.local_audio: str | None = None
 
-    def write(self, job: Job) -> None:
+    def decide_and_write(self, job: Job) -> None:
+        """Decide on every row, and write the job's manifest and its list of batches."""
         with storage.create(job.manifest) as rows, storage.create(job.path(LIST_NAME)) as batches:
             self._write(rows, _Batcher(batches, self._scan))
 
@@ -89,7 +90,7 @@ class Schedule:
                         source=row.source,
                         path_stamp_hash=row.path_stamp_hash,
                     )
-                    self._catalog.want(one.table, want)
+                    self._earlier.want(one.table, want)
                     self.has_moved |= one.source != row.source or one.stamp != want.path_stamp_hash
                     self.bytes_to_reuse[row.split] += one.length + OVERHEAD
                 if row.is_to_decode:
@@ -105,17 +106,17 @@ class Schedule:
             return OutputSize(len(records), size, sum(one.seconds for one in records))
         return None
 
-    def _earlier_results(self, rows: list[Row]) -> Iterable[list[Found]]:
+    def _earlier_results(self, rows: list[Row]) -> Iterable[list[EarlierResult]]:
         """For each row, the earlier results that were made from the same bytes of its file."""
-        if not self._catalog.origins:
+        if not self._earlier.origins:
             return [[]] * len(rows)
-        candidates = [(row, self._catalog.find(row)) for row in rows]
+        candidates = [(row, self._earlier.find(row)) for row in rows]
         read_ahead(
             [row for row, sets in candidates if sets and sets[0][0].stamp != row.path_stamp_hash]
         )
         return storage.map_near(rows[0].path, _results_of_same_file, candidates)
 
-    def _decide(self, row: Row, found: list[Found]) -> list[Found]:
+    def _decide(self, row: Row, found: list[EarlierResult]) -> list[EarlierResult]:
         """Mark the row as reused, dropped or to be decoded. Return the records to reuse."""
         if self.local_audio is None and storage.is_local(row.path):
             self.local_audio = row.path
@@ -142,7 +143,9 @@ class Schedule:
             self.cost[row.split] += _ROW_COST + _bytes_read(row) * byte_cost
         return []
 
-    def _refilter(self, row: Row, found: list[Found]) -> tuple[list[Found], dict[str, Drop]] | None:
+    def _refilter(
+        self, row: Row, found: list[EarlierResult]
+    ) -> tuple[list[EarlierResult], dict[str, Drop]] | None:
         """Apply the current filter to a row's earlier results.
 
         Returns the records that pass and the clips that do not, or None if the row must be decoded
@@ -165,7 +168,8 @@ class Schedule:
                     records.append(one)
             else:
                 records.append(one)
-        # This layout's records are filtered by the clip, which their ids do not name.
+        # The `segments` layout drops a clip's records together, and the index does not say which
+        # of them came from one clip. So a row that loses only some must be decoded again.
         is_partly_filtered = records and clips and any(one.record for one in records)
         return (
             None if is_partly_filtered and recipe.output.layout == "segments" else (records, clips)
@@ -182,7 +186,7 @@ class Schedule:
         return result if self._scan.request.step is None or result.reason == CRASHED else None
 
 
-def _may_be_wrong(found: Found, row: Row, recipe: Recipe) -> bool:
+def _may_be_wrong(found: EarlierResult, row: Row, recipe: Recipe) -> bool:
     """An earlier release stored some records that are rejected today, such as saturated audio."""
     drop = judge_audio(
         recipe,
@@ -195,7 +199,7 @@ def _may_be_wrong(found: Found, row: Row, recipe: Recipe) -> bool:
     return drop is not None
 
 
-def _results_of_same_file(candidates: tuple[Row, list[list[Found]]]) -> list[Found]:
+def _results_of_same_file(candidates: tuple[Row, list[list[EarlierResult]]]) -> list[EarlierResult]:
     row, sets = candidates
     for found in sets:
         stamp, file_hash = found[0].stamp, found[0].file_hash
@@ -207,7 +211,7 @@ def _results_of_same_file(candidates: tuple[Row, list[list[Found]]]) -> list[Fou
 class _Batcher:
     """Groups the rows to decode into batches, and writes a line for each batch."""
 
-    def __init__(self, file: IO[bytes], scan: InputScan) -> None:
+    def __init__(self, file: IO[bytes], scan: ScannedInputs) -> None:
         self._file, self._scan = file, scan
         rows = sum(split.rows for split in scan.splits.values())
         self._most_rows = max(1, min(_BATCH_ROWS, rows // _FEWEST_BATCHES))

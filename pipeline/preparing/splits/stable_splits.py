@@ -16,10 +16,10 @@ from soundshard.core.errors import SoundshardError
 from soundshard.core.row import Row
 from soundshard.dataset.held_out import AssignedAudio, assigned_audio, lost_file
 from soundshard.dataset.published import Published
-from soundshard.pipeline.preparing.file_hashes import file_hash_of
-from soundshard.pipeline.preparing.overlaps import time_range
 from soundshard.pipeline.preparing.recipes import Recipes
-from soundshard.pipeline.preparing.splits import RECORDING, Splitter
+from soundshard.pipeline.preparing.rows.file_hashes import file_hash_of
+from soundshard.pipeline.preparing.splits.overlaps import time_range
+from soundshard.pipeline.preparing.splits.splitter import RECORDING, Splitter
 from soundshard.pipeline.request import Request, parse_split_rule
 from soundshard.transforms.work.lookup import Lookup
 

@@ -6,10 +6,10 @@ from collections.abc import Callable
 from soundshard import storage
 from soundshard.configs.recipe import Recipe
 from soundshard.core.row import Row
-from soundshard.pipeline.preparing.candidates import Stratum, weight
-from soundshard.pipeline.preparing.scan import InputScan
-from soundshard.pipeline.preparing.trial import OutputSize, SplitSettings, Trial
-from soundshard.pipeline.publishing.remarks import fewer_shards
+from soundshard.pipeline.preparing.scan import ScannedInputs
+from soundshard.pipeline.preparing.sizing.candidates import Stratum, weight
+from soundshard.pipeline.preparing.sizing.trial import OutputSize, SplitSettings, Trial
+from soundshard.pipeline.publishing.dataset_warnings import fewer_shards
 
 SHARD_BYTES = 100_000_000
 
@@ -19,15 +19,15 @@ _SECONDS_OF_SPEECH = 60  # finding pauses costs many times as much as decoding
 _SAMPLE_BYTES = 128 * 2**20
 
 
-def open_trial(scan: InputScan) -> Trial:
+def open_trial(scan: ScannedInputs) -> Trial:
     """A `Trial` that can process single rows with this build's settings."""
-    request, codebook = scan.request, scan.codebook
+    request, target_ids = scan.request, scan.target_ids
     return Trial(
         {
             split: SplitSettings(
                 scan.recipes[split],
-                codebook.label_map,
-                codebook.vocabulary(split),
+                target_ids.label_map,
+                target_ids.vocabulary(split),
                 storage.current(),
                 encode=request.step is None,
             )
@@ -43,7 +43,7 @@ class Sizer:
     """
 
     def __init__(
-        self, scan: InputScan, trial: Trial, known: Callable[[Row], OutputSize | None]
+        self, scan: ScannedInputs, trial: Trial, known: Callable[[Row], OutputSize | None]
     ) -> None:
         self._scan, self._trial, self._known = scan, trial, known
         self._estimates: dict[str, OutputSize] = {}
