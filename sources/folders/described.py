@@ -16,7 +16,7 @@ from soundshard.sources.corpus import SourceOptions
 from soundshard.sources.files import reject_invalid_name
 from soundshard.sources.folders.layout import FolderCorpus
 from soundshard.sources.folders.names import is_audio, stem, suffix
-from soundshard.sources.folders.patterns import FIELD, EarlierResult, Fields, Pattern
+from soundshard.sources.folders.patterns import FIELD, Fields, MatchedFile, Pattern
 from soundshard.sources.folders.tree import File, Folder
 from soundshard.sources.label_map import read_label_aliases, read_label_map
 from soundshard.sources.lines import read_lines
@@ -41,7 +41,7 @@ class Described(FolderCorpus):
     """
 
     described: Description
-    named_table: EarlierResult | None = None  # if the user named it, and not a folder
+    named_table: MatchedFile | None = None  # if the user named it, and not a folder
 
     def __post_init__(self) -> None:
         self._audio = Pattern(self.described.audio)
@@ -80,7 +80,7 @@ class Described(FolderCorpus):
             return True  # the part that was downloaded may come at the very end of the table
         return any(map(self._finds_audio, self.tables))
 
-    def _finds_audio(self, found: EarlierResult) -> bool:
+    def _finds_audio(self, found: MatchedFile) -> bool:
         # Only the path is judged: faults of other flags must be reported, and not end the trial.
         others = {role: "" for role in ROLES if role not in ("path", "rows")}
         options = self.options.with_columns({**self.options.columns, **others})
@@ -178,7 +178,7 @@ class Described(FolderCorpus):
         paths = self.paths(path) if is_listed else PathResolver(path, self.options.audio_root)
         return RowMaker(table, paths).rows()
 
-    def _read(self, found: EarlierResult, options: SourceOptions) -> Table:
+    def _read(self, found: MatchedFile, options: SourceOptions) -> Table:
         columns = dict(options.columns)
         if self._audio.text:  # a line that has any of the audio's fields is the header
             any_field = "".join(f"{{{name}}}" for name in self._audio.names) or "path"
@@ -201,7 +201,7 @@ class Described(FolderCorpus):
             table.options = options.with_columns(columns | {"path": _FILE})
         return table
 
-    def _files(self, pattern: Pattern) -> Iterator[EarlierResult]:
+    def _files(self, pattern: Pattern) -> Iterator[MatchedFile]:
         files = pattern.files(self.top)
         if pattern is not self._audio:
             return files
@@ -211,7 +211,7 @@ class Described(FolderCorpus):
         copies = itertools.groupby(clips, lambda clip: (clip.file.folder, stem(clip.file.name)))
         return (self._only_copy(*group) for _, group in copies)
 
-    def _only_copy(self, first: EarlierResult, *others: EarlierResult) -> EarlierResult:
+    def _only_copy(self, first: MatchedFile, *others: MatchedFile) -> MatchedFile:
         """a.flac and a.wav would be one clip twice, and only the user knows which is meant."""
         if others and self.named_table:  # in a folder, the second stays unused and stops the run
             raise SoundshardError(

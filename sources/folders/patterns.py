@@ -14,7 +14,7 @@ FIELD = re.compile(r"\{([^{}:]+)(?::((?:[^{}]|\{[\d,]+\})+))?\}")
 Fields = dict[str, str]
 
 
-class EarlierResult(NamedTuple):
+class MatchedFile(NamedTuple):
     """A file that a pattern matched."""
 
     file: File
@@ -64,12 +64,12 @@ class Pattern:
         fields = self.fields(nfc(path[len(root) + 1 :]))
         return ("", {}) if fields is None else (root, fields)
 
-    def found(self, file: File) -> EarlierResult:
+    def found(self, file: File) -> MatchedFile:
         """A file that the user named counts as found, whatever it is called."""
         root, fields = self.match(file.path)
-        return EarlierResult(file, root or file.folder.path, fields)
+        return MatchedFile(file, root or file.folder.path, fields)
 
-    def files(self, top: Folder) -> Iterator[EarlierResult]:
+    def files(self, top: Folder) -> Iterator[MatchedFile]:
         """The files that match. An empty pattern matches none."""
         if not self.text:
             return
@@ -79,7 +79,7 @@ class Pattern:
             if self._folders.fullmatch(prefix):
                 for index, name in enumerate(folder.names):
                     if (fields := self.fields(prefix + nfc(name))) is not None:
-                        yield EarlierResult(File(folder, index, name), root, fields)
+                        yield MatchedFile(File(folder, index, name), root, fields)
 
 
 def _literal(text: str, is_line: bool) -> str:
