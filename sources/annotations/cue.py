@@ -23,7 +23,6 @@ class Cue(NamedTuple):
     recording: str = ""  # its name, if the file gives one
     channel: str = ""  # as the file writes it
     drop: Drop | None = None  # why it gives no record
-    warning: str = ""  # something about a correct cue that the user may want to know
 
 
 class FormatError(SoundshardError):

@@ -1,6 +1,7 @@
 """Raven's selection tables and Audacity's label tracks, which both have tabs between cells."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 
 from soundshard.core.errors import UsageError, quoted
@@ -45,12 +46,14 @@ def parse_raven(text: str, roles: Roles) -> Iterator[Cue]:
     label_column = _label_column(header, list(rows.values()), roles)
     _check_files_are_known(rows)
     seen = set()
+    recordings = _recording_names(rows)
     for line_number, row in rows.items():
         label = row.get(label_column, "")
-        selection = (*map(row.get, ("Selection", "Channel", _BEGIN, _END)), _file_of(row), label)
+        recording = recordings[line_number]
+        selection = (*map(row.get, ("Selection", "Channel", _BEGIN, _END)), recording, label)
         if selection not in seen:  # a selection has a row for each view, such as the waveform
             seen.add(selection)
-            yield _raven_cue(line_number, row, label)
+            yield _raven_cue(line_number, row, label, recording)
 
 
 def _filled_lines(text: str) -> Iterator[tuple[int, str]]:
@@ -74,11 +77,22 @@ def _file_of(row: dict[str, str]) -> str:
     return re.split(r"[\\/]", row.get("Begin File") or row.get("Begin Path", ""))[-1]
 
 
+def _recording_names(rows: dict[int, dict[str, str]]) -> dict[int, str]:
+    """For each line, its file's name. Files of one name in several folders keep their paths."""
+    paths_by_name = defaultdict(set)
+    for row in rows.values():
+        paths_by_name[_file_of(row)].add(row.get("Begin Path", ""))
+    return {
+        line_number: row["Begin Path"] if len(paths_by_name[_file_of(row)]) > 1 else _file_of(row)
+        for line_number, row in rows.items()
+    }
+
+
 def _check_files_are_known(rows: dict[int, dict[str, str]]) -> None:
     """In a table over several files, the begin and end times run on from one file to the next."""
     files = set()
     for line_number, row in rows.items():
-        files.add(_file_of(row))
+        files.add((_file_of(row), row.get("Begin Path")))
         if _FILE_OFFSET not in row:
             missing = _FILE_OFFSET if len(files) > 1 else ""
         elif _file_of(row) or unreadable_times(row[_BEGIN], row[_FILE_OFFSET]):
@@ -93,12 +107,12 @@ def _check_files_are_known(rows: dict[int, dict[str, str]]) -> None:
             )
 
 
-def _raven_cue(line_number: int, row: dict[str, str], label: str) -> Cue:
+def _raven_cue(line_number: int, row: dict[str, str], label: str, recording: str) -> Cue:
     times = row[_BEGIN], row.get(_END, ""), row.get(_FILE_OFFSET, "0")
     if problem := unreadable_times(*times):
-        return faulty(line_number, problem, _file_of(row))
+        return faulty(line_number, problem, recording)
     start, end, offset = map(number, times)
     if _FILE_OFFSET in row:
         start, end = offset, round(offset + end - start, 9)
     fields = row | {"label": label}
-    return Cue(line_number, start, end, fields, _file_of(row), row.get("Channel", ""))
+    return Cue(line_number, start, end, fields, recording, row.get("Channel", ""))

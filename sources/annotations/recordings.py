@@ -4,10 +4,11 @@ import posixpath
 import re
 from collections import defaultdict
 
-from soundshard.core.errors import quoted
+from soundshard.core.errors import UsageError, printable, quoted
 from soundshard.core.unicode import nfc
 from soundshard.sources.folders import names
 from soundshard.sources.folders.tree import File, Folder
+from soundshard.sources.globs import Globs
 
 # What diarisation tools write for audio that they were given without a name.
 _PLACEHOLDERS = ("waveform", "stream", "audio", "file", "NA", "None")
@@ -39,18 +40,12 @@ class Recordings:
         if not files and name in _PLACEHOLDERS:
             files = self._named_like(annotation)
         home = annotation.folder.path.split("/")
-        by_nearness: dict[int, dict[str, File]] = defaultdict(dict)
-        for file in files:
+        by_nearness: dict[int, list[File]] = defaultdict(list)
+        for file in dict.fromkeys(files):
             parts = file.folder.path.split("/")
             nearness = len(posixpath.commonprefix([home, parts])) + (parts == home)
-            by_nearness[nearness].setdefault(names.stem(file.path), file)
-        return list(by_nearness[max(by_nearness)].values()) if files else []
-
-    def copies(self, recording: File) -> list[File]:
-        """The files beside it that differ only in their suffix, such as `a.wav` for `a.mp3`."""
-        same_name = self._by_name[nfc(names.stem(recording.name))]
-        beside = (file for file in same_name if file.folder is recording.folder)
-        return [file for file in beside if file != recording]
+            by_nearness[nearness].append(file)
+        return by_nearness[max(by_nearness)] if files else []
 
     def _named(self, name: str) -> list[File]:
         """`m1` is `m1.wav` or else, for example, `m1.Mix-Headset.wav`."""
@@ -70,6 +65,25 @@ class Recordings:
             if name in self._by_name:
                 return self._by_name[name]
         return self._named(nfc(names.stem(annotation.name)))
+
+
+def narrowed(found: list[File], ignored: Globs, annotation: File) -> list[File]:
+    """Let --ignore choose among several recordings. Stop if they differ only in their suffix.
+
+    Nothing shows that `a.mp3` and `a.wav` hold the same audio, or which of them was annotated.
+    """
+    if len(found) > 1:
+        found = [file for file in found if not ignored.match(file.path)] or found
+    if len(found) > 1 and len({names.stem(file.path) for file in found}) == 1:
+        places = " or ".join(file.place for file in found)
+        flags = " or ".join(f"--ignore '*.{file.name.rpartition('.')[2]}'" for file in found)
+        raise UsageError(
+            printable(
+                f"{annotation.place} may belong to {places}. "
+                f"Leave out all but the one to read, with {flags}."
+            )
+        )
+    return found
 
 
 def why_not_found(name: str, found: list[File]) -> str:

@@ -10,11 +10,11 @@ from soundshard import storage
 from soundshard.core.drops import Drop, filtered, rejected
 from soundshard.core.errors import SoundshardError, UsageError, closest, printable, quoted
 from soundshard.core.row import Row
-from soundshard.core.textfile import decode_text
+from soundshard.core.textfile import decode_blocks, decode_text
 from soundshard.core.unicode import nfc
 from soundshard.sources.annotations.cue import Cue, FormatError, Roles
 from soundshard.sources.annotations.formats import PARSERS, format_of_txt
-from soundshard.sources.annotations.recordings import Recordings, why_not_found
+from soundshard.sources.annotations.recordings import Recordings, narrowed, why_not_found
 from soundshard.sources.annotations.textgrid import NOT_TEXT_FORM
 from soundshard.sources.corpus import Corpus, SourceOptions
 from soundshard.sources.files import reject_invalid_name
@@ -22,12 +22,14 @@ from soundshard.sources.folders import names
 from soundshard.sources.folders.generic import grouped
 from soundshard.sources.folders.layout import FolderCorpus, layout
 from soundshard.sources.folders.tree import File, Folder, ListedFiles, build_tree
+from soundshard.sources.globs import Globs
 from soundshard.sources.manifest.rows import default_id
 
 _SUFFIXES = (".srt", ".vtt", ".stm", ".rttm", ".textgrid")
 _FORMATS_THAT_NAME_RECORDINGS = ("stm", "rttm", "raven")
 _FORMATS_WITH_TEXT = ("srt", "vtt", "stm")
 _TEXT_FILES_TRIED = 3
+_MOST_WARNINGS = 5
 _SHORTEST_CUE = len("0\t1")
 _LARGEST_FILE = 2**28
 _NO_LENGTH = filtered("no_length", "The cue marks a point in time.")
@@ -137,19 +139,18 @@ def _rows(
     splits = {file.folder: split for file, split, _ in grouped(top, names.is_audio)}
     first_annotation: dict[File, File] = {}  # of each recording
     id_counts: collections.Counter[str] = collections.Counter()
+    encoding_warnings: list[str] = []
+    ignored = Globs(options.ignore, top.path)
     for file, kind in annotations.items():
         file.take()
-        text = decode_text(_read(file), file.place, options.encoding)
-        all_cues = _parse(file, kind, text, options.columns)
-        corpus.warnings += _warnings(file, all_cues)
+        all_cues = _parse(file, kind, _text(file, options, encoding_warnings), options.columns)
         for name, cues in _by_recording(all_cues).items():
-            found = recordings.find(file, name)
+            found = narrowed(recordings.find(file, name), ignored, file)
             audio = found[0] if len(found) == 1 else None
             if audio:
-                for used in (audio, *recordings.copies(audio)):
-                    used.take()
-                    if options.audio_root and used.path.startswith(f"{source_files.top}/"):
-                        source_files.find(used.path)  # takes it in the source's own listing too
+                audio.take()
+                if options.audio_root and audio.path.startswith(f"{source_files.top}/"):
+                    source_files.find(audio.path)  # takes it in the source's own listing too
                 if any(not cue.drop for cue in cues):
                     earlier = first_annotation.setdefault(audio, file)
                     _check_same_annotation(earlier, file, annotations)
@@ -164,13 +165,13 @@ def _rows(
                 if id_counts[row.id] > 1:
                     row.id += f"~{id_counts[row.id]}"
                 yield row
+    corpus.warnings += encoding_warnings[:_MOST_WARNINGS]
 
 
-def _warnings(file: File, cues: list[Cue]) -> list[str]:
-    """At most one for a file."""
-    warned = [cue for cue in cues if cue.warning]
-    more = f" The file has {len(warned) - 1:,} more like it." if len(warned) > 1 else ""
-    return [f"{file.place}:{cue.line}: {cue.warning}{more}" for cue in warned[:1]]
+def _text(file: File, options: SourceOptions, warnings: list[str]) -> str:
+    """Each file's encoding is judged alone, since subtitles come from many hands."""
+    text = "".join(decode_blocks([_read(file)], file.place, options.encoding, warnings))
+    return text.rstrip("\x1a")  # DOS's end mark
 
 
 def _by_recording(cues: list[Cue]) -> dict[str, list[Cue]]:

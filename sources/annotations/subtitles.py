@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from soundshard.core.drops import DropError
 from soundshard.core.errors import quoted
-from soundshard.sources.annotations.captions import Caption, spoken_cues
+from soundshard.sources.annotations.caption import Caption
 from soundshard.sources.annotations.cue import Cue, FormatError, Roles, faulty
 from soundshard.sources.annotations.markup import shown_lines
+from soundshard.sources.annotations.spoken import spoken_cues
 from soundshard.sources.annotations.timestamps import TimeReader, looks_like_timing
 
 _WEBVTT_OTHER_BLOCK = re.compile(r"(WEBVTT|NOTE|STYLE|REGION)(\s|$)")
@@ -137,8 +138,9 @@ class _Subtitles:
     ) -> Iterator[range]:
         """In a file without blank lines, only its number shows where a cue without times starts."""
         skipped = range(0)
-        if following and block.number is not None and following.number is not None:
-            skipped = range(block.number + 1, following.number)
+        if block.number is not None:
+            next_number = following.number if following else block.number + 2
+            skipped = range(block.number + 1, next_number or 0)
         for paragraph in paragraphs:
             cuts = [at for at in paragraph[1:] if (self._number_at(at) or -1) in skipped]
             bounds = [paragraph.start, *cuts, paragraph.stop]
@@ -158,4 +160,6 @@ class _Subtitles:
             return "" not in self._lines[own[-1].stop : paragraph.start]
         if block.number is None:
             return False
-        return following is None or following.number == block.number + 1
+        # The next number shows that no cue lies between. After the last cue, only spacing can.
+        is_double_spaced = own[0].start > block.timing + 1
+        return following.number == block.number + 1 if following else is_double_spaced

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from soundshard.core.errors import SoundshardError
 from soundshard.sources import SourceOptions, open_source
-from tests.sources.corpora.helpers import make
+from tests.sources.corpora.helpers import make, read
 
 
 def clock(seconds, mark):
@@ -97,6 +97,46 @@ class TestRollingCaptions:
         found = Read(tmp_path, suffix, [(n, n + 1, text) for n, text in enumerate(texts)])
         assert found.clips == [(0, 3, "wind rose"), (3, 4, "gulls left")]
 
+    def test_a_highlighted_sentence_that_is_said_twice_gives_two_clips(self, tmp_path, suffix):
+        texts = ["<u>thank</u> you", "thank <u>you</u>"] * 2
+        found = Read(tmp_path, suffix, [(n, n + 1, text) for n, text in enumerate(texts)])
+        assert found.clips == [(0, 2, "thank you"), (2, 4, "thank you")]
+
+    def test_a_highlighted_word_without_length_still_joins_its_sentence(self, tmp_path, suffix):
+        cues = [(0, 0, "<u>a</u> b"), (0, 1, "a b"), (1, 2, "a <u>b</u>")]
+        assert Read(tmp_path, suffix, cues).clips == [(0, 2, "a b")]
+
+    @pytest.mark.parametrize(
+        "texts",
+        [
+            ["<i>Good night.</i>", "Good night."],
+            ['<font color="cyan">Good night.</font>', '<font color="lime">Good night.</font>'],
+        ],
+    )
+    def test_a_text_that_returns_in_another_style_is_said_again(self, tmp_path, suffix, texts):
+        found = Read(tmp_path, suffix, [(n, n + 1, text) for n, text in enumerate(texts)])
+        assert found.clips == [(0, 1, "Good night."), (1, 2, "Good night.")]
+
+    def test_a_word_that_is_said_twice_among_word_times_is_given_twice(self, tmp_path):
+        cues = [(0, 1, "so<00:00.500> then"), (1, 2, "no"), (2, 3, "no")]
+        assert Read(tmp_path, "vtt", cues).clips == [(0, 1, "so then"), *cues[1:]]
+
+    def test_one_rolled_line_in_an_ordinary_file_is_rejected(self, tmp_path, suffix):
+        texts = ["a", "b", "the tide turns", "the tide turns\nwind rose", "c", "d", "e"]
+        found = Read(tmp_path, suffix, [(n, n + 1, text) for n, text in enumerate(texts)])
+        (drop,) = found.drops.values()
+        assert 'repeats the line "the tide turns"' in drop.message
+        with_pauses = Read(tmp_path, suffix, [(n, n + 0.9, text) for n, text in enumerate(texts)])
+        assert (3, 3.9, "the tide turns wind rose") in with_pauses.clips
+
+    def test_a_repeat_after_a_pause_is_no_clip_if_it_is_too_short_to_say(self, tmp_path, suffix):
+        cues = [(0, 1, "a b"), (5, 5.01, "a b"), (5.01, 6, "a b\nc d")]
+        assert Read(tmp_path, suffix, cues).clips == [(0, 1, "a b"), (5.01, 6, "c d")]
+
+    def test_an_excerpt_does_not_start_with_a_line_that_was_said_before_it(self, tmp_path):
+        cues = [(0, 1, "a b\nc<00:00.500><c> d</c>"), (1, 2, "c d\ne<00:01.500><c> f</c>")]
+        assert Read(tmp_path, "vtt", cues).clips == [(0, 1, "c d"), (1, 2, "e f")]
+
 
 class TestOverlappingCues:
     @pytest.mark.parametrize("ends", [(2, 3, 4, 4), (3, 4, 4, 4), (1.5, 2.5, 3.5, 4), (2, 2, 4, 4)])
@@ -110,11 +150,31 @@ class TestOverlappingCues:
         found = Read(tmp_path, suffix, [(0, 2, "a"), (1, 3, "b"), (2, 3, "c"), *ordinary])
         assert found.clips == [(0, 1, "a"), (1, 2, "b"), (2, 3, "c"), *ordinary]
 
-    def test_a_rare_overlap_is_two_people_and_keeps_its_times(self, tmp_path, suffix):
-        cues = [(0, 2, "a"), (1.5, 3, "b"), (3, 4, "c"), (4, 5, "d")]
+    def test_captions_linger_even_if_they_name_their_speakers(self, tmp_path, suffix):
+        texts = ["<v Ann>a", "<v Bo>b", "<v Ann>c", "<v Bo>d"]
+        found = Read(tmp_path, suffix, zip(range(4), (2, 3, 4, 4), texts, strict=True))
+        assert found.clips == [(0, 1, "a"), (1, 2, "b"), (2, 3, "c"), (3, 4, "d")]
+
+    @pytest.mark.parametrize("second", [(1.5, 3), (0.5, 1)], ids=["staggered", "within"])
+    def test_a_rare_overlap_that_may_hold_a_word_is_rejected(self, tmp_path, suffix, second):
+        cues = [(0, 2, "a"), (*second, "b"), (3, 4, "c"), (4, 5, "d")]
         found = Read(tmp_path, suffix, cues)
-        assert found.clips == cues
-        assert "two people who talk at once" in found.warnings[0]
+        assert (found.clips, found.reasons) == (cues[1:], ["bad_row"])
+
+    @pytest.mark.parametrize("second_end", [3, 3.04])
+    def test_inexact_timing_keeps_its_times(self, tmp_path, suffix, second_end):
+        cues = [(0, 2.1, "a"), (2, second_end, "b"), (3, 4, "c"), (4, 5, "d")]
+        assert Read(tmp_path, suffix, cues).clips == cues
+
+    def test_cues_that_start_together_do_not_each_get_the_whole_audio(self, tmp_path, suffix):
+        found = Read(tmp_path, suffix, [(0, 2, "the tide"), (0, 2, "turns"), (2, 3, "c")])
+        assert (found.clips, found.reasons) == ([(2, 3, "c")], ["bad_row"] * 2)
+        named = Read(tmp_path, suffix, [(0, 2, "<v Ann>a"), (0, 2, "<v Bo>b")])
+        assert named.clips == [(0, 2, "a"), (0, 2, "b")]
+
+    def test_copies_of_a_cue_give_one_clip(self, tmp_path, suffix):
+        found = Read(tmp_path, suffix, [(0, 2, "a")] * 3 + [(2, 3, "b")])
+        assert found.clips == [(0, 2, "a"), (2, 3, "b")]
 
     def test_an_unclear_overlap_is_refused_until_the_speakers_are_named(self, tmp_path, suffix):
         (drop,) = Read(tmp_path, suffix, [(0, 2, "a"), (1, 3, "b")]).drops.values()
@@ -135,6 +195,8 @@ class TestCues:
             (f"1\n{FIRST}\none\n2\ntwo\n3\n{LAST}\nthree\n", 4),
             (f"1\ntwo\n\n2\n{FIRST}\none\n\n3\n{LAST}\nthree\n", 1),
             (f"1\n{FIRST}\none\n\n2\n{LAST}\nthree\n\n3\ntwo", 9),
+            (f"1\n{FIRST}\none\n\n2\n{LAST}\nthree\n\ntwo", 9),
+            (f"1\n{FIRST}\none\n2\n{LAST}\nthree\n3\ntwo", 7),
             (f"1\n{FIRST}\none\n\n2\n00:00:01.000 00:00:02.000\ntwo\n\n3\n{LAST}\nthree\n", 6),
         ],
     )
@@ -149,6 +211,7 @@ class TestCues:
             f"1\n{FIRST}\none\n\nmore\n\n2\n{LAST}\n42\n",
             f"1\n\n{FIRST}\n\none\n\nmore\n\n\n\n2\n\n{LAST}\n\n42\n\n",
             f"1\n{FIRST}\none\nmore\n2\n{LAST}\n42",
+            f"1\r\n{FIRST}\r\none\r\nmore\r\n\r\n2\r\n{LAST}\r\n42\r\n\r\n\x1a",
             f"1\n{FIRST}\none more\n\n\ufeff1\n{LAST} X1:40 X2:600\n42\n",
         ],
     )
@@ -184,6 +247,15 @@ class TestCues:
     def test_doubtful_times_are_rejected_with_their_cause(self, tmp_path, suffix, timing, cause):
         (drop,) = Read(tmp_path, suffix, f"1\n{timing}\nrain\n").drops.values()
         assert (drop.outcome, cause in drop.message) == ("rejected", True)
+
+    def test_a_code_page_is_read_and_named(self, tmp_path):
+        text = "дождь стучит по крыше, и ворота открыты"
+        make(
+            tmp_path, {"a.wav": "sound", "a.srt": subtitles("srt", [(0, 1, text)]).encode("cp1251")}
+        )
+        found = read(tmp_path)
+        assert found.texts == {"a.wav@0": text}
+        assert ["a.srt is not UTF-8" in warning for warning in found.warnings] == [True]
 
     def test_a_file_without_any_times_is_refused(self, tmp_path, suffix):
         with pytest.raises(

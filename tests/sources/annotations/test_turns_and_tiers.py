@@ -134,6 +134,12 @@ class TestRaven:
         make(tmp_path, {"a.wav": "sound", "b.wav": "sound", "night.txt": table})
         assert read(tmp_path).labels == {"a.wav@0": ("owl",), "b.wav@0": ("wren",)}
 
+    def test_files_of_one_name_are_told_apart_by_their_folders(self, tmp_path):
+        rows = "1\tS\t1\t0\t2\t9\tD:\\x\\a.wav\t0\towl\n2\tS\t1\t9\t11\t9\tD:\\y\\a.wav\t0\twren\n"
+        table = f"{RAVEN}\tBegin Path\tFile Offset (s)\tSpecies\n{rows}"
+        make(tmp_path, {"x/a.wav": "sound", "y/a.wav": "sound", "x/night.txt": table})
+        assert read(tmp_path).labels == {"x/a.wav@0": ("owl",), "y/a.wav@0": ("wren",)}
+
     def test_an_offset_into_an_unnamed_file_is_refused(self, tmp_path):
         table = f"{RAVEN}\tFile Offset (s)\n1\tS\t1\t601\t602\t9\t1\n"
         with pytest.raises(SoundshardError, match=r'a\.txt:2: .* "Begin File"'):

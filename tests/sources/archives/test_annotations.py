@@ -138,6 +138,17 @@ def test_two_annotations_of_one_recording_are_refused(tmp_path):
         read(make(tmp_path, {"a.wav": "sound", "a.de.srt": SRT, "a.en.srt": SRT}))
 
 
+@pytest.mark.parametrize(("source", "root"), [("", None), ("a.srt", None), ("a.srt", "audio")])
+def test_the_user_chooses_among_recordings_that_differ_only_in_suffix(tmp_path, source, root):
+    make(tmp_path, {"a.srt": SRT})
+    make(tmp_path / (root or ""), ["a.mp3", "a.wav"])
+    audio_root = root and str(tmp_path / root)
+    with pytest.raises(UsageError, match=r"a\.mp3 or a\.wav.*--ignore '\*\.mp3'"):
+        read(tmp_path / source, audio_root=audio_root)
+    chosen = read(tmp_path / source, audio_root=audio_root, ignore=("*.mp3",))
+    assert list(chosen.texts) == ["a.wav@0.5", "a.wav@1"]
+
+
 def test_the_audio_root_may_lie_within_the_source(tmp_path):
     make(tmp_path, {"audio/a.wav": "sound", "a.srt": SRT})
     assert len(cues(tmp_path, audio_root=str(tmp_path / "audio"))) == 2
