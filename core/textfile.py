@@ -1,8 +1,7 @@
 """Turns the bytes of a text file into text.
 
-A byte order mark decides the encoding. Without one, text that is valid UTF-8 is UTF-8. For any
-other text, `--encoding` decides, or else one call of chardet. If chardet is not confident, the
-reading stops and shows the choices.
+Most files need no guess: see `known_encoding`. For the others, `detect` makes one call of chardet.
+If its confidence is below MIN_CONFIDENCE, the reading stops and shows the choices.
 """
 
 import codecs
@@ -12,20 +11,22 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-from soundshard.core.errors import SoundshardError, UsageError, listed, quoted
+from soundshard.core import encoding_errors
+from soundshard.core.encoding_errors import NO_FLAG, UnknownEncodingError, count_line_ends
+from soundshard.core.known_encoding import differs_from_ascii, known_encoding
+
+__all__ = [
+    "NO_FLAG",
+    "Detection",
+    "SharedEncoding",
+    "UnknownEncodingError",
+    "decode_blocks",
+    "decode_text",
+    "detect",
+    "encoding_of",
+]
 
 MIN_CONFIDENCE = 0.15  # chosen with benchmarks/code_pages.py
-NO_FLAG = ""  # in place of an encoding, for a file to which --encoding does not apply
-
-_MARKED = ("utf-32-le", "utf-32-be", "utf-8", "utf-16-le", "utf-16-be")  # the longer marks first
-_ASCII = bytes(range(128))
-_READINGS_SHOWN = 6
-_BYTES_SHOWN_BEFORE = 60  # of a long line, before its first byte that is not ASCII
-_TOO_MANY_FOR_CHANCE = 16  # bytes of a code page that would all have to form valid UTF-8
-
-
-class UnknownEncodingError(SoundshardError):
-    """A text is not UTF-8, and chardet is not confident of its encoding."""
 
 
 class Detection(NamedTuple):
@@ -36,9 +37,10 @@ class Detection(NamedTuple):
 
 
 def detect(data: bytes) -> Detection:
+    """Ask chardet. Lines of plain ASCII are left out, since they are alike in every code page."""
     import chardet
 
-    if 0 not in data:  # in UTF-16, every line is evidence
+    if 0 not in data:  # NUL bytes suggest UTF-16, where no line is plain ASCII
         data = b"".join(line + b"\n" for line in data.splitlines() if not line.isascii())
     ranking = chardet.detect_all(
         data,
@@ -72,30 +74,32 @@ def decode_blocks(
 
     An encoding that chardet chose is named in `warnings`.
     """
+
+    def guess(sample: bytes) -> str:
+        candidates, is_confident = detector(sample)
+        if not is_confident:
+            raise encoding_errors.unknown_encoding(sample, candidates, name, line, encoding)
+        if not candidates[0].startswith("utf"):
+            shown = candidates[0].replace("cp125", "Windows-125")
+            warnings.append(f"{name} is not UTF-8 and was read as {shown}; see --encoding.")
+        return candidates[0]
+
     codec, line = "", 1
     decoder = codecs.getincrementaldecoder("ascii")()
     newlines = io.IncrementalNewlineDecoder(None, translate=True)
     for block, next_block in itertools.pairwise(itertools.chain(blocks, [b"", b""])):
-        if not codec and (not block.isascii() or 0 in block or _is_not_like_ascii(encoding)):
+        if not codec and (not block.isascii() or 0 in block or differs_from_ascii(encoding)):
             sample = block + next_block.partition(b"\n")[0]
-            codec = _certain_encoding(sample, encoding)
-            if not codec:
-                detection = detector(sample)
-                if not detection.is_confident:
-                    raise _unknown_encoding(sample, detection, name, line, encoding)
-                codec = detection.candidates[0]
-                if not codec.startswith("utf"):
-                    shown = codec.replace("cp125", "Windows-125")
-                    warnings.append(f"{name} is not UTF-8 and was read as {shown}; see --encoding.")
+            codec = known_encoding(sample, encoding) or guess(sample)
             decoder = codecs.getincrementaldecoder(codec)()
         try:
             text = decoder.decode(block, final=not block)
         except UnicodeDecodeError as error:
-            line += _count_line_ends(error.object[: error.start].decode(codec))
-            raise _not_valid(codec, name, line, encoding) from None
+            line += count_line_ends(error.object[: error.start].decode(codec))
+            raise encoding_errors.not_valid(codec, name, line, encoding) from None
         if "\0" in text:
-            line += _count_line_ends(text.partition("\0")[0])
-            raise _not_text(name, line, encoding)
+            line += count_line_ends(text.partition("\0")[0])
+            raise encoding_errors.not_text(name, line, encoding)
         text = newlines.decode(text.lstrip("\ufeff") if line == 1 else text, final=not block)
         line += text.count("\n")
         yield text
@@ -136,7 +140,7 @@ class SharedEncoding:
         with self._lock:
             if self._detection is None:
                 samples = self._read_samples()
-                legacy = [text for text in samples if 0 not in text and not _certain_encoding(text)]
+                legacy = [text for text in samples if 0 not in text and not known_encoding(text)]
                 self._detection = detect(b"\n".join(legacy if data in legacy else [*legacy, data]))
             return self._detection
 
@@ -145,118 +149,4 @@ def encoding_of(data: bytes) -> str:
     """The likeliest encoding, however unsure. Use it to look at a file, never to read its rows."""
     if data.isascii() and 0 not in data:
         return "utf-8"
-    return _certain_encoding(data) or next(iter(detect(data).candidates), "utf-8")
-
-
-def _certain_encoding(data: bytes, requested: str | None = None) -> str:
-    """The encoding if chardet is not needed to tell it, or else an empty string."""
-    for codec in _MARKED:
-        if data.startswith("\ufeff".encode(codec)):
-            return codec
-    if not requested:
-        # One line is enough. If the others are not UTF-8, no encoding would read the file rightly.
-        is_utf8 = 0 not in data and any(map(_is_utf8_beyond_ascii, data.splitlines()))
-        return "utf-8" if is_utf8 else ""
-    codec = _codec_name(requested)
-    if codec in ("utf-16", "utf-32"):
-        return max(f"{codec}-le", f"{codec}-be", key=lambda order: _legibility(data, order))
-    return "utf-8" if _is_utf8_despite(codec, data) else codec
-
-
-def _legibility(data: bytes, codec: str) -> tuple[int, int]:
-    """The right byte order gives more line feeds or, within one line, more ASCII characters."""
-    text = data.decode(codec, "ignore")
-    return text.count("\n"), len(text.encode("ascii", "ignore"))
-
-
-def _is_utf8_beyond_ascii(data: bytes) -> bool:
-    """Whether the bytes are UTF-8, and not merely ASCII. They may end within a character."""
-    try:
-        return not codecs.utf_8_decode(data)[0].isascii()
-    except UnicodeDecodeError:
-        return False
-
-
-def _is_utf8_despite(codec: str, data: bytes) -> bool:
-    """--encoding applies to every file of a run, and must not garble those that are UTF-8.
-
-    A word of a code page can be valid UTF-8 by chance. It then spells letters of another script.
-    """
-    if 0 in data or not _is_utf8_beyond_ascii(data):
-        return False
-    if len(data.translate(None, _ASCII)) >= _TOO_MANY_FOR_CHANCE:
-        return True
-    text = data.decode(errors="ignore")
-    return text.encode(codec, "replace").decode(codec) == text
-
-
-def _is_not_like_ascii(encoding: str | None) -> bool:
-    """Whether ASCII bytes may mean something else in it, as they do in UTF-16 and ISO-2022-JP."""
-    if not encoding:
-        return False
-    probe = _ASCII + b"\x1b$B0!"  # with an escape sequence of ISO-2022
-    return probe.decode(_codec_name(encoding), "replace") != probe.decode()
-
-
-def _codec_name(encoding: str) -> str:
-    try:
-        b"a".decode(encoding, "ignore")  # refuses codecs such as hex too
-        return codecs.lookup(encoding).name
-    except (LookupError, ValueError):
-        raise UsageError(
-            f"--encoding {quoted(encoding)} is not a known encoding. "
-            "Examples: utf-8, utf-16, cp1251, shift_jis, mac_roman."
-        ) from None
-
-
-def _unknown_encoding(
-    sample: bytes, detection: Detection, name: str, first_line: int, encoding: str | None
-) -> SoundshardError:
-    """Shows the first line that is not ASCII, as each of the likeliest encodings would read it."""
-    if 0 in sample:
-        before = sample.partition(b"\0")[0].decode("latin-1")
-        return _not_text(name, first_line + _count_line_ends(before), encoding)
-    lines = enumerate(sample.splitlines(), first_line)
-    number, line = next((number, line) for number, line in lines if not line.isascii())
-    ascii_bytes = len(line) - len(line.lstrip(_ASCII))
-    line = line[max(0, ascii_bytes - _BYTES_SHOWN_BEFORE) :][:1000]
-    problem = f"{name}:{number}: the text is not UTF-8, and its encoding cannot be told for sure."
-
-    # Two encodings may agree on this line and differ on others, so the whole sample is compared.
-    readings: dict[str, str] = {}
-    for codec in detection.candidates:
-        if len(readings) < _READINGS_SHOWN:
-            readings.setdefault(sample.decode(codec, "replace"), codec)
-    if not readings or encoding == NO_FLAG:
-        shown = quoted(line.decode(next(iter(readings.values()), "ascii"), "replace"))
-        return UnknownEncodingError(f"{problem} It would be read as {shown}. {_remedy(encoding)}")
-    choices = [f"{quoted(line.decode(c, 'replace'))} with {c}" for c in readings.values()]
-    return UnknownEncodingError(
-        f"{problem} The line would be read as:\n{listed(choices)}\n"
-        "Name the encoding that the file was saved in with --encoding NAME, or save it as UTF-8."
-    )
-
-
-def _not_valid(codec: str, name: str, line: int, encoding: str | None) -> SoundshardError:
-    remedy = _remedy(encoding)
-    if codec == "utf-8" and encoding is None:  # --encoding would garble the lines that are UTF-8
-        remedy = (
-            "Other lines are, so the file is damaged or was joined from several. Mend the line. "
-            "Only if none of the file is UTF-8, name its encoding with --encoding."
-        )
-    return SoundshardError(f"{name}:{line}: the text is not valid {codec}. {remedy}")
-
-
-def _not_text(name: str, line: int, encoding: str | None) -> SoundshardError:
-    cause = "a NUL byte shows damage, or that it is no text"
-    return SoundshardError(f"{name}:{line}: {cause}. {_remedy(encoding)}")
-
-
-def _remedy(encoding: str | None) -> str:
-    if encoding == NO_FLAG:
-        return "Save it as UTF-8."
-    return "Save it as UTF-8, or name its encoding with --encoding."
-
-
-def _count_line_ends(text: str) -> int:
-    return text.count("\n") + text.count("\r") - text.count("\r\n")
+    return known_encoding(data) or next(iter(detect(data).candidates), "utf-8")
