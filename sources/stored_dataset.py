@@ -6,6 +6,7 @@ The rows come from the index. Each points at its record, whose audio a worker re
 import itertools
 import posixpath
 import re
+import shlex
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -20,7 +21,9 @@ from soundshard.dataset.index import open_index
 from soundshard.dataset.interop import FIXED_NAMES
 from soundshard.dataset.model import (
     DATASET,
+    EXCLUSIONS,
     FILTERED,
+    HELD_OUT,
     INDEX,
     LABEL_MAP,
     REJECTS,
@@ -36,7 +39,11 @@ from soundshard.sources.folders import names
 from soundshard.storage import Entry
 
 KIND = "soundshard"
-RECORDING = "recording"  # a column of every row: the file that its record was made from
+RECORDING = "recording"  # a column of every row: the audio file that its record first came from
+
+# A row's path is DATASET#SPLIT/ID#from=RECORDING. The new dataset's index keeps that path, so the
+# recording stays known however many datasets are built from one another.
+_FROM = "#from="
 
 _AUDIO_KEY_BY_LAYOUT = {
     "standard": "audio",
@@ -52,7 +59,7 @@ _INDEX_COLUMNS = (
     *("split", "id", "offset", "length", "crc", "seconds", "audio_digest", "source_rate"),
     *("labels", "label_names", "text", "characters", "speaker", "columns", "path"),
 )
-_OWN_FILES = {DATASET, INDEX, REJECTS, FILTERED, LABEL_MAP, *FIXED_NAMES}
+_OWN_FILES = {DATASET, INDEX, REJECTS, FILTERED, LABEL_MAP, EXCLUSIONS, HELD_OUT, *FIXED_NAMES}
 _TFRECORD_NAME = re.compile(r"\.tfrec(ords?)?(-\d+-of-\d+)?(\.(gz|z|zz|zlib))?$", re.I)
 _NO_AUDIO = rejected("no_audio", "Its record holds arrays and no audio.")
 
@@ -97,10 +104,11 @@ def open_stored_dataset(
     corpus = Corpus(kind=KIND, ignores=("--column", "--delimiter", "--audio-root"))
     corpus.label_ids = {name: number for number, name in _label_names(dataset).items()}
     corpus.rows = _rows(folder, dataset, options)
-    if lost := _keys_left_out(splits, kept, options):
+    _check_no_arrays_are_lost(folder, splits, kept, options)
+    if lost := [column for column in kept if column not in options.wanted_columns]:
         corpus.warnings.append(
-            f"The keys {', '.join(map(quoted, lost))} of {folder} are not carried over. "
-            "Only text columns can be, and output.keep_columns chooses them."
+            f"The columns {', '.join(map(quoted, lost))} of {folder} are not carried over. "
+            "output.keep_columns chooses them."
         )
     return corpus
 
@@ -134,6 +142,11 @@ def kept_columns(dataset: Dataset) -> list[str]:
     return list(dict.fromkeys(itertools.chain.from_iterable(of_splits)))
 
 
+def recording_of(path: str) -> str:
+    """The audio file behind a path in a dataset's index. The path may name an earlier record."""
+    return path.rpartition(_FROM)[2]
+
+
 def _may_be_of_a_corpus(place: str) -> bool:
     """Whether a file in a dataset's folder is of a kind that corpora have, and is not its own."""
     if place in _OWN_FILES or re.match(r"vocabulary(-[^/]+)?/", place):
@@ -163,13 +176,21 @@ def _check_has_audio(folder: str, splits: dict[str, Split]) -> None:
         )
 
 
-def _keys_left_out(splits: dict[str, Split], kept: list[str], options: SourceOptions) -> list[str]:
-    """The arrays that a user's step added, and the columns that the new recipe does not keep."""
-    keys = set(kept)
+def _check_no_arrays_are_lost(
+    folder: str, splits: dict[str, Split], kept: list[str], options: SourceOptions
+) -> None:
+    """The arrays that a user's step added may not fit the new audio, so none is carried over."""
+    keys = set()
     for split in splits.values():
         shape_keys = {field.shape_key for field in split.schema.values()}
         keys |= split.schema.keys() - shape_keys
-    return sorted(keys - _USUAL_KEYS - set(options.wanted_columns))
+    if arrays := sorted(keys.difference(_USUAL_KEYS, kept, options.ignore)):
+        flags = " ".join(f"--ignore {shlex.quote(name)}" for name in arrays)
+        raise UsageError(
+            f"The records of {printable(folder)} hold arrays that a step added: "
+            f"{', '.join(map(quoted, arrays))}. They cannot be carried over. To build without "
+            f"them, or with a step that adds them again, pass {printable(flags)}."
+        )
 
 
 def _label_names(dataset: Dataset) -> dict[int, str]:
@@ -213,13 +234,14 @@ def _find_shard(file: ShardFile) -> Entry:
 
 
 def _row(entry: dict[str, Any], origin: str, folder: str, options: SourceOptions) -> Row:
-    columns = {RECORDING: entry["path"] or entry["id"].partition("#")[0]}
+    recording = recording_of(entry["path"] or entry["id"].partition("#")[0])
+    columns = {RECORDING: recording}
     columns.update(entry["columns"] or ())
     # Neither the path nor the stamp says where the record lies, so a reshuffle changes neither.
     stamp = f"{entry['crc']:x}-{entry['length']:x}-{entry['audio_digest']:x}"
     return Row(
         id=entry["id"],
-        path=f"{folder}#{entry['split']}/{entry['id']}",
+        path=f"{folder}#{entry['split']}/{entry['id']}{_FROM}{recording}",
         origin=origin,
         split=entry["split"],
         size=entry["length"],

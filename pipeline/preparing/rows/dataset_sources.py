@@ -1,21 +1,38 @@
 """What a build must check, and what its recipe inherits, when a source is a soundshard dataset."""
 
+import math
 import posixpath
-
-import pyarrow.compute as pc
+from collections import defaultdict
+from typing import Any, NamedTuple
 
 from soundshard import storage
 from soundshard.configs.recipe import Recipe
 from soundshard.core.errors import UsageError, printable
-from soundshard.dataset.index import read_index
+from soundshard.dataset.index import open_index
 from soundshard.dataset.model import DATASET, Dataset, open_dataset
+from soundshard.pipeline.preparing.splits.overlaps import TOLERANCE_SECONDS
 from soundshard.pipeline.request import Request
 from soundshard.sources.accounting import FileFilter
 from soundshard.sources.corpus import SourceOptions
 from soundshard.sources.kinds import chosen_kind
-from soundshard.sources.stored_dataset import RECORDING, dataset_folder, kept_columns
+from soundshard.sources.stored_dataset import RECORDING, dataset_folder, kept_columns, recording_of
 
-_ROUNDING_SECONDS = 1e-6
+# For each --split-by that is no kept column, the column of the index that holds its values.
+_INDEX_COLUMN_OF_KEY = {
+    "id": "id",
+    "path": "id",  # each record has a path of its own
+    "speaker": "speaker",
+    "label": "labels",
+    "text": "text",
+}
+
+
+class _Part(NamedTuple):
+    """The part of a recording that a record holds, and the record's value of --split-by."""
+
+    start: float
+    end: float
+    key: object
 
 
 def with_dataset_sources(request: Request, recipe: Recipe) -> Recipe:
@@ -31,8 +48,8 @@ def with_dataset_sources(request: Request, recipe: Recipe) -> Recipe:
             continue
         _check_not_the_output(folder, request)
         dataset = open_dataset(folder)
-        if request.split and not source.split and request.split_by in (None, "id", "path"):
-            _check_no_shared_audio(folder, dataset)
+        if request.split and not source.split and request.split_by != RECORDING:
+            _check_no_shared_audio(folder, dataset, request.split_by or "id")
         columns_of_sources.append(kept_columns(dataset))
 
     first, *others = columns_of_sources
@@ -70,18 +87,37 @@ def _check_not_the_output(folder: str, request: Request) -> None:
         )
 
 
-def _check_no_shared_audio(folder: str, dataset: Dataset) -> None:
-    """Overlapping windows, and copies at other speeds, must not be assigned to splits singly."""
-    places = read_index(folder, dataset, ["path", "start", "end"]).table.drop_null()
-    places = places.sort_by([("path", "ascending"), ("start", "ascending")])
-    earlier, later = places.slice(0, max(0, len(places) - 1)), places.slice(1)
-    overlaps = pc.and_(
-        pc.equal(earlier["path"], later["path"]),
-        pc.greater(pc.subtract(earlier["end"], later["start"]), _ROUNDING_SECONDS),
-    )
-    if len(shared := earlier["path"].filter(overlaps)):
-        raise UsageError(
-            f"Several records of {printable(folder)} hold the same part of "
-            f"{printable(shared[0].as_py())}, so --split could put that audio into two splits. "
-            f"Add --split-by {RECORDING}."
-        )
+def _check_no_shared_audio(folder: str, dataset: Dataset, split_by: str) -> None:
+    """Records that share audio, as overlapping windows do, must go into the same split."""
+    for recording, parts in _parts_by_recording(folder, dataset, split_by).items():
+        latest, *others = sorted(parts, key=lambda part: part.start)  # `latest` ends last so far
+        for part in others:
+            if latest.end > part.start + TOLERANCE_SECONDS and latest.key != part.key:
+                raise UsageError(
+                    f"Several records of {printable(folder)} may hold the same part of "
+                    f"{printable(recording)}, so --split could put that audio into two splits. "
+                    f"Pass --split-by {RECORDING}."
+                )
+            latest = part if part.end > latest.end else latest
+
+
+def _parts_by_recording(folder: str, dataset: Dataset, split_by: str) -> dict[str, list[_Part]]:
+    key_column = _INDEX_COLUMN_OF_KEY.get(split_by, "columns")
+
+    def key_of(record: dict[str, Any]) -> object:
+        value = record[key_column]
+        return dict(value or ()).get(split_by) if key_column == "columns" else value
+
+    parts = defaultdict(list)
+    with open_index(folder, dataset) as index:
+        for table in index.tables(["path", "start", "end", key_column]):
+            for record in table.to_pylist():
+                if not record["path"]:  # the oldest indexes have no paths
+                    continue
+                recording = recording_of(record["path"])
+                start, end = record["start"], record["end"]
+                if start is None or recording != record["path"]:
+                    # The times count within an earlier record, which may be any part of the file.
+                    start, end = 0, math.inf
+                parts[recording].append(_Part(start, end, key_of(record)))
+    return parts

@@ -197,17 +197,60 @@ def test_a_source_that_is_rebuilt_during_the_run_is_not_taken_for_damaged(corpus
         audio_file(row.stored)
 
 
-def test_overlapping_windows_are_split_only_by_their_recording(tmp_path, old, out):
+@pytest.mark.parametrize("copies_between", [0, 2])
+def test_overlapping_windows_are_split_only_by_their_recording(tmp_path, old, out, copies_between):
     corpus = Corpus(tmp_path / "corpus", 8, samples=3200)
     windows = {"fit.seconds": 0.1, "fit.hop_seconds": 0.05, "fit.long": "segment"}
     build(corpus.manifest, old, overrides=windows)
+    for number in range(copies_between):
+        build(old, old := tmp_path / f"copy{number}")
     halves = {"train": 0.5, "test": 0.5}
 
-    with pytest.raises(UsageError, match="Add --split-by recording"):
+    with pytest.raises(UsageError, match="Pass --split-by recording"):
         build(old, out, split=halves)
     build(old, out, split=halves, split_by="recording")
 
     assert len({(split, id.partition("#")[0]) for split, id in records(out)}) == 8
+
+
+def test_speakers_who_talk_at_once_are_not_split_apart(tmp_path, old, out):
+    write_clip(tmp_path / "in/a.wav", 16000)
+    manifest = "path,start,end,speaker,room\na.wav,0,0.6,ann,hall\na.wav,0.4,1,bo,hall\n"
+    make(tmp_path, {"in/m.csv": manifest})
+    build(tmp_path / "in/m.csv", old, overrides={"output.keep_columns": ["room"]})
+
+    with pytest.raises(UsageError, match="Pass --split-by recording"):
+        build(old, out, split={"train": 0.5, "test": 0.5}, split_by="speaker")
+    build(old, out, split={"train": 1.0}, split_by="room")
+
+    assert len(records(out)) == 2
+
+
+def test_what_is_excluded_from_the_source_leaves_on_the_next_run(corpus, old, out, tmp_path):
+    build(corpus.manifest, old)
+    build(old, out, append=True)
+    make(tmp_path, {"gone.txt": "01.wav\n"})
+    build(corpus.manifest, old, exclude=tmp_path / "gone.txt")
+
+    build(old, out, append=True)
+
+    assert audio_by_id(out).keys() == corpus.audio.keys() - {"01.wav"}
+
+
+def test_the_arrays_of_a_step_are_left_out_only_if_the_user_says_so(corpus, old, out):
+    import apache_beam as beam
+
+    def add_energy(clip):
+        clip.arrays["energy"] = np.float32([1, 2])
+        return clip
+
+    build(corpus.manifest, old, step=beam.Map(add_energy))
+
+    with pytest.raises(UsageError, match=r'"energy".*pass --ignore energy'):
+        build(old, out)
+    build(old, out, ignore=["energy"])
+
+    assert audio_by_id(out) == audio_by_id(old)
 
 
 def test_a_dataset_without_audio_is_refused(corpus, old, out):
