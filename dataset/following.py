@@ -30,7 +30,7 @@ class Location(NamedTuple):
     is_arriving: bool = False  # a build is moving it to its usual name, or has just done so
 
 
-class Locator:
+class VersionFileLocator:
     """Knows where the files of one version were last seen. Threads can share it, and it pickles."""
 
     def __init__(self, folder: str, version: int) -> None:
@@ -44,8 +44,8 @@ class Locator:
         is_in_history = name.startswith(f"{history.FOLDER}/")
         return Location(storage.join(self._folder, name), None if is_in_history else file.since)
 
-    def has_moved(self, file: File, location: Location) -> bool:
-        """Ask dataset.json. Raises VersionGoneError if no kept version has the file."""
+    def look_up_again(self, file: File) -> Location:
+        """Read dataset.json again. Raises VersionGoneError if no kept version has the file."""
         current = open_dataset(self._folder)
         locations = {
             sha256: Location(storage.join(self._folder, kept.path))
@@ -61,7 +61,7 @@ class Locator:
         if file.sha256 not in locations:
             raise VersionGoneError(self._folder, self._version)
         self._locations = locations
-        return locations[file.sha256] != location
+        return locations[file.sha256]
 
     def attempts(self, file: File) -> Iterator[Location]:
         """The locations to try. Ask for the next one only if the last one has failed.
@@ -73,7 +73,7 @@ class Locator:
         while failures < 2:
             location = self.last_seen(file)
             yield location
-            failures = 0 if self.has_moved(file, location) else failures + 1
+            failures = failures + 1 if self.look_up_again(file) == location else 0
 
 
 def open_file(folder: str, dataset: Dataset, name: str) -> BinaryIO:
@@ -83,9 +83,9 @@ def open_file(folder: str, dataset: Dataset, name: str) -> BinaryIO:
         if file is None:
             raise _damaged(folder, name)
         try:
-            return _open_and_follow(folder, Locator(folder, dataset.version), file)
+            return _open_and_follow(folder, VersionFileLocator(folder, dataset.version), file)
         except VersionGoneError:
-            dataset = _updated_description(folder, dataset)
+            dataset = _reopened_version(folder, dataset)
 
 
 def read_file(folder: str, dataset: Dataset, name: str) -> bytes:
@@ -93,7 +93,7 @@ def read_file(folder: str, dataset: Dataset, name: str) -> bytes:
         return file.read()
 
 
-def _updated_description(folder: str, dataset: Dataset) -> Dataset:
+def _reopened_version(folder: str, dataset: Dataset) -> Dataset:
     """A build may replace a version's index and lists of dropped rows, but never its shards."""
 
     def shard_hashes(each: Dataset) -> list[str]:
@@ -106,7 +106,7 @@ def _updated_description(folder: str, dataset: Dataset) -> Dataset:
     raise VersionGoneError(folder, dataset.version)
 
 
-def _open_and_follow(folder: str, locator: Locator, file: File) -> BinaryIO:
+def _open_and_follow(folder: str, locator: VersionFileLocator, file: File) -> BinaryIO:
     """An open file on a disk stays as it is. On a store, a read must go on in the file's copy."""
     reader = _open_checked(folder, locator, file)
     if storage.is_local(folder):
@@ -123,7 +123,7 @@ def _open_and_follow(folder: str, locator: Locator, file: File) -> BinaryIO:
     return cast(BinaryIO, SeekableFile(file.bytes, read_at))
 
 
-def _open_checked(folder: str, locator: Locator, file: File) -> BinaryIO:
+def _open_checked(folder: str, locator: VersionFileLocator, file: File) -> BinaryIO:
     error: SoundshardError = _damaged(folder, file.path)
     for location in locator.attempts(file):
         try:

@@ -26,6 +26,8 @@ _GROUP_ROWS = 2**14
 
 @dataclass(frozen=True)
 class Index:
+    """Rows of the index in memory, and the schemas that their column `schema` refers to."""
+
     table: Table
     schemas: dict[int, Schema]
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from soundshard import storage
 from soundshard.core.errors import SoundshardError, UsageError, closest, quoted
 from soundshard.dataset import history
-from soundshard.dataset.following import Locator
+from soundshard.dataset.following import VersionFileLocator
 from soundshard.dataset.model import Dataset, Shard, Split
 from soundshard.dataset.records import framing
 from soundshard.dataset.records.compression import decompressed
@@ -37,7 +37,7 @@ class ShardFile(NamedTuple):
     version: int
     split: Split
     shard: Shard
-    locator: Locator
+    locator: VersionFileLocator
 
     @property
     def path(self) -> str:
@@ -92,12 +92,12 @@ class ShardFile(NamedTuple):
     def frames(self, crcs: Sequence[int] | None = None) -> Iterator[framing.Frame]:
         """Every record, checked against `crcs`. Without those, dataset.json must list it here."""
         done = 0
-        error = self.fault(" is missing")
+        error: SoundshardError | None = None
         for location in self.locator.attempts(self.shard):
             try:
                 with storage.reader(location.path) as file:
                     # This is asked after opening, since an open file cannot be swapped unnoticed.
-                    if crcs is None and self.locator.has_moved(self.shard, location):
+                    if crcs is None and self.locator.look_up_again(self.shard) != location:
                         continue
                     frames = framing.read_frames(decompressed(file, self.split.compression))
                     for frame in itertools.islice(frames, done, self.shard.records):
@@ -114,7 +114,7 @@ class ShardFile(NamedTuple):
                 error = failure
             except framing.DamagedRecordError as damage:
                 error = self.fault(f": {damage}")
-        raise error
+        raise error or self.fault(" is missing")
 
 
 class ShardPart(NamedTuple):
@@ -147,7 +147,7 @@ def choose_splits(dataset: Dataset, names: str | Sequence[str] | None) -> dict[s
 
 
 def files_of(folder: str, splits: Mapping[str, Split], version: int = 1) -> list[ShardFile]:
-    locator = Locator(folder, version)
+    locator = VersionFileLocator(folder, version)
     return [
         ShardFile(folder, version, split, shard, locator)
         for split in splits.values()

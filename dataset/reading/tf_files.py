@@ -43,7 +43,7 @@ class LocalShards:
         self._folder = f"{folder}/".encode(errors="surrogateescape")
         self._gone = str(VersionGoneError(folder, files[0].version)).encode(errors="replace")
         # The path is repeated for each shard. TensorFlow would read a constant path only once.
-        self._descriptions = tf.constant([self._folder + DATASET.encode()] * len(files))
+        self._dataset_jsons = tf.constant([self._folder + DATASET.encode()] * len(files))
         self._hashes = tf.constant([f'"{file.shard.sha256}"' for file in files])
         self._compressions = tf.constant([_COMPRESSION_TYPES[f.split.compression] for f in files])
         self._counts = tf.constant([file.shard.records for file in files], tf.int64)
@@ -92,7 +92,7 @@ class LocalShards:
         A hash comes first in a split's shard, if the current version has it. Otherwise it comes
         first as a key of `kept_files`, which is followed by the path in the history.
         """
-        text = tf.io.read_file(self._descriptions[number])
+        text = tf.io.read_file(self._dataset_jsons[number])
         before, after = _partition(text, self._hashes[number])
         entry, _ = _partition(after, "}")
         is_current = tf.strings.regex_full_match(entry, r'\s*,\C*"records"\C*')
