@@ -70,6 +70,11 @@ def test_a_word_in_a_code_page_is_shown_and_refused_until_its_encoding_is_named(
     assert decoded(data, encoding) == f"path,text\na.wav,{word}"
 
 
+def test_a_few_lines_in_a_code_page_are_read_after_thousands_in_ascii():
+    text = "clips/a.wav,the tide turns and the wind rises\n" * 5000 + "\n".join(RUSSIAN)
+    assert decoded(text.encode("cp1251")) == text
+
+
 def test_the_refusal_offers_several_readings():
     with pytest.raises(UnknownEncodingError) as refusal:
         decoded("a.wav,ağaç".encode("cp1254"))
