@@ -9,9 +9,9 @@ class StoredAudio(msgspec.Struct, array_like=True, frozen=True, gc=False, kw_onl
     """All that a worker needs to read one record's audio, without opening the dataset's index."""
 
     folder: str  # of the dataset
-    run: str  # the build that published it, by which a rebuild is told from damage
-    shard: str  # where the shard lies
-    shard_stamp: str  # changes whenever the shard does
+    version: int
+    shard: str  # its path in the dataset's folder
+    shard_sha256: str  # by which it is found again after a later version has replaced it
     compression: Literal["none", "gzip", "zlib"]
     offset: int  # of the record's frame in the uncompressed shard
     length: int

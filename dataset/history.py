@@ -9,6 +9,7 @@ import itertools
 import os
 from collections import Counter
 from collections.abc import Collection, Iterable
+from typing import Any
 
 import msgspec
 
@@ -38,6 +39,10 @@ class VersionGoneError(SoundshardError):
             f"Version {version} of {folder} is no longer kept. Open the dataset again for the "
             f"current one. To keep a version for good, tag it: soundshard tag {folder} NAME."
         )
+        self.folder, self.version = folder, version
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return VersionGoneError, (self.folder, self.version)  # worker processes send it pickled
 
 
 def history(out: str | os.PathLike[str]) -> list[Version]:
@@ -61,7 +66,7 @@ def stored_paths(folder: str) -> set[str]:
 
 
 def find_version(folder: str, current: Dataset, name: VersionName) -> Version:
-    is_number = isinstance(name, int) or name.isdecimal()
+    is_number = not isinstance(name, str) or name.isdecimal()
     for entry in current.kept_versions:
         if entry.version == int(name) if is_number else name in entry.tags:
             return entry

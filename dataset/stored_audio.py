@@ -1,6 +1,5 @@
 """Reads the audio of a stored record as an audio file, for a build whose source is a dataset."""
 
-import contextlib
 import io
 import os
 import threading
@@ -9,10 +8,11 @@ import weakref
 import numpy as np
 
 from soundshard import storage
+from soundshard.configs.recipe import Compression
 from soundshard.core.drops import reject
-from soundshard.core.errors import SoundshardError
 from soundshard.core.stored_audio import StoredAudio
-from soundshard.dataset.model import read_dataset
+from soundshard.dataset.following import Location, VersionFileLocator
+from soundshard.dataset.model import File
 from soundshard.dataset.records import framing
 from soundshard.dataset.records.compression import decompressed
 from soundshard.dataset.records.parse import parse_example, parse_tensor
@@ -53,30 +53,39 @@ def audio_file(stored: StoredAudio) -> bytes:
 
 def _checked_record(stored: StoredAudio) -> bytes:
     start = stored.offset + framing.HEADER_BYTES
-    with contextlib.suppress(FileNotFoundError):
-        if stored.compression == "none":
-            data = storage.read(stored.shard, start, stored.length)
-        else:
-            data = _read_compressed(stored, start)
-        if len(data) == stored.length and framing.checksum(data) == stored.crc:
-            return data
+    shard = File(path=stored.shard, bytes=0, sha256=stored.shard_sha256)  # its size is not used
+    for location in _locator(stored.folder, stored.version).attempts(shard):
+        outage = None
+        try:
+            if stored.compression == "none":
+                data = storage.read(location.path, start, stored.length)
+            else:
+                data = _read_compressed(stored, location, start)
+            if len(data) == stored.length and framing.checksum(data) == stored.crc:
+                return data
+        except FileNotFoundError:
+            continue
+        except storage.StorageError as error:  # also raised if a build replaces an open shard
+            outage = error
 
-    dataset = read_dataset(stored.folder)
-    if dataset is None or dataset.run != stored.run:
-        raise SoundshardError(f"{stored.folder} was rebuilt while it was being read. Run again.")
-    raise reject(
+    raise outage or reject(
         "damaged_record",
-        f"Its record at byte {stored.offset:,} of {stored.shard} fails its checksum. "
+        f"Its record at byte {stored.offset:,} of {location.path} fails its checksum. "
         "Restore that shard, or build its dataset again.",
     )
 
 
-def _read_compressed(stored: StoredAudio, start: int) -> bytes:
-    key = (os.getpid(), stored.shard, stored.shard_stamp)
+@storage.build_cache(maxsize=16)
+def _locator(folder: str, version: int) -> VersionFileLocator:
+    return VersionFileLocator(folder, version)
+
+
+def _read_compressed(stored: StoredAudio, location: Location, start: int) -> bytes:
+    key = (os.getpid(), location, stored.shard_sha256)
     # Taken out while in use, so that a read that fails leaves no shard at an unknown position.
     shard: _CompressedShard | None = vars(_left_open).pop("shards", {}).get(key)
     if shard is None or shard.position > start:
-        shard = _CompressedShard(stored)
+        shard = _CompressedShard(location.path, stored.compression)
     data = shard.read(start, stored.length)
     _left_open.shards = {key: shard}
     return data
@@ -85,10 +94,10 @@ def _read_compressed(stored: StoredAudio, start: int) -> bytes:
 class _CompressedShard:
     """A compressed shard, which can only be read forwards."""
 
-    def __init__(self, stored: StoredAudio) -> None:
-        file = storage.reader(stored.shard)
+    def __init__(self, path: str, compression: Compression) -> None:
+        file = storage.reader(path)
         weakref.finalize(self, file.close)
-        self._stream = decompressed(file, stored.compression)
+        self._stream = decompressed(file, compression)
         self._is_damaged = False
         self.position = 0
 

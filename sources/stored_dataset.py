@@ -20,6 +20,7 @@ from soundshard.core.stored_audio import StoredAudio
 from soundshard.dataset.index import open_index
 from soundshard.dataset.interop import FIXED_NAMES
 from soundshard.dataset.model import (
+    BACKUP,
     DATASET,
     EXCLUSIONS,
     FILTERED,
@@ -74,8 +75,10 @@ def dataset_folder(location: str, files: Sequence[Entry], kind: str | None) -> s
     paths = {file.path for file in files}
     if location in paths:
         folder, name = posixpath.split(location)
-        return folder if name == DATASET and storage.stat(storage.join(folder, INDEX)) else None
-    if not {storage.join(location, DATASET), storage.join(location, INDEX)} <= paths:
+        return folder if name == DATASET and _is_our_folder(folder) else None
+    if storage.join(location, DATASET) not in paths:
+        return None
+    if storage.join(location, INDEX) not in paths and not _is_our_folder(location):
         return None
     # A corpus may have been built into its own folder, and is still the source then.
     places = (path.removeprefix(f"{location}/") for path in paths)
@@ -147,6 +150,11 @@ def recording_of(path: str) -> str:
     return path.rpartition(_FROM)[2]
 
 
+def _is_our_folder(folder: str) -> bool:
+    """Either file shows that. The index is away for a moment while a build publishes."""
+    return any(storage.stat(storage.join(folder, name)) for name in (INDEX, BACKUP))
+
+
 def _may_be_of_a_corpus(place: str) -> bool:
     """Whether a file in a dataset's folder is of a kind that corpora have, and is not its own."""
     if place in _OWN_FILES or re.match(r"vocabulary(-[^/]+)?/", place):
@@ -202,13 +210,13 @@ def _label_names(dataset: Dataset) -> dict[int, str]:
 
 
 def _rows(folder: str, dataset: Dataset, options: SourceOptions) -> Iterator[Row]:
-    shards = {file.shard.path: file for file in files_of(folder, dataset.splits)}
+    shards = {file.shard.path: file for file in files_of(folder, dataset.splits, dataset.version)}
     label_names = _label_names(dataset)
     with open_index(folder, dataset) as index:
         parts = itertools.groupby(index.by_shard(_INDEX_COLUMNS), lambda part: part[0])
         for shard_name, tables in parts:
             file = shards[shard_name]
-            shard = _find_shard(file)
+            file.check_exists()  # one that is only cut short is read, and gives rejects
             entries: Iterator[dict[str, Any]]
             entries = (entry for _, table in tables for entry in table.to_pylist())
             if dataset.is_of_first_release:
@@ -219,18 +227,10 @@ def _rows(folder: str, dataset: Dataset, options: SourceOptions) -> Iterator[Row
                 if options.has_label_map and entry["label_names"]:
                     row.labels = tuple(entry["label_names"])
                 if entry["seconds"]:
-                    row.stored = _stored_audio(entry, file, shard, dataset.run)
+                    row.stored = _stored_audio(entry, file)
                 else:
                     row.drop = _NO_AUDIO
                 yield row
-
-
-def _find_shard(file: ShardFile) -> Entry:
-    """A shard that is only cut short is still read, and its lost records become rejects."""
-    shard = storage.stat(file.location())
-    if shard is None:
-        raise file.fault(" is missing")
-    return shard
 
 
 def _row(entry: dict[str, Any], origin: str, folder: str, options: SourceOptions) -> Row:
@@ -253,7 +253,7 @@ def _row(entry: dict[str, Any], origin: str, folder: str, options: SourceOptions
     )
 
 
-def _stored_audio(entry: dict[str, Any], file: ShardFile, shard: Entry, run: str) -> StoredAudio:
+def _stored_audio(entry: dict[str, Any], file: ShardFile) -> StoredAudio:
     split, key = file.split, _audio_key(file.split)
     assert key
     field, rate = split.schema[key], split.recipe["audio"]["sample_rate"]
@@ -263,9 +263,9 @@ def _stored_audio(entry: dict[str, Any], file: ShardFile, shard: Entry, run: str
         raise _too_old(file, "sample rate")
     return StoredAudio(
         folder=file.folder,
-        run=run,
-        shard=shard.path,
-        shard_stamp=shard.stamp,
+        version=file.version,
+        shard=file.shard.path,
+        shard_sha256=file.shard.sha256,
         compression=split.compression,
         offset=entry["offset"],
         length=entry["length"],

@@ -47,9 +47,6 @@ class ShardFile(NamedTuple):
     def is_seekable(self) -> bool:
         return self.split.compression == "none"
 
-    def location(self) -> str:
-        return self.shard.location(self.folder)
-
     def fault(self, what: str) -> SoundshardError:
         """The error for a damaged shard. It names the file that was read."""
         path = self.locator.last_seen(self.shard).path
@@ -59,6 +56,10 @@ class ShardFile(NamedTuple):
                 "Restore it from a backup, or read another version."
             )
         return SoundshardError(f"{path}{what}. {REMEDY}")
+
+    def check_exists(self) -> None:
+        if not any(storage.stat(each.path) for each in self.locator.attempts(self.shard)):
+            raise self.fault(" is missing")
 
     def check_size(self) -> None:
         for location in self.locator.attempts(self.shard):
@@ -146,7 +147,7 @@ def choose_splits(dataset: Dataset, names: str | Sequence[str] | None) -> dict[s
     return {name: dataset.splits[name] for name in wanted}
 
 
-def files_of(folder: str, splits: Mapping[str, Split], version: int = 1) -> list[ShardFile]:
+def files_of(folder: str, splits: Mapping[str, Split], version: int) -> list[ShardFile]:
     locator = VersionFileLocator(folder, version)
     return [
         ShardFile(folder, version, split, shard, locator)

@@ -187,8 +187,9 @@ def test_a_version_that_is_gone_is_named_as_the_cause(night_anywhere):
     records, loaded = read(out), load(out)
     night_anywhere("bbb", keep_versions=0)
     for use in (lambda: next(iter(records)), lambda: records[3], records.to_pandas):
-        with pytest.raises(SoundshardError, match=GONE):
+        with pytest.raises(SoundshardError, match=GONE) as raised:
             use()
+    assert str(pickle.loads(pickle.dumps(raised.value))) == str(raised.value)
     with pytest.raises(tf.errors.OpError, match=GONE):
         next(iter(loaded))
 
@@ -222,7 +223,7 @@ def test_resuming_is_exact_or_refused(night):
     tag(out, "first")
     night("aaa", rows=16, append=True)
 
-    for named in (records, read(out, version=1), read(out, version="first")):
+    for named in (records, read(out, version=np.int64(1)), read(out, version="first")):
         assert ids_of(named.batches(batch_size=2, start=2)) == whole[4:]
     versions = "".join(rf"\n  {v.version}: {re.escape(v.created)}.*" for v in history(out)[::-1])
     for unnamed in (read(out), read(out)[:8], mix([records, read(out)])):

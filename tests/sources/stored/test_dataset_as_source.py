@@ -8,6 +8,7 @@ import pytest
 
 from soundshard.core.drops import DropError
 from soundshard.core.errors import SoundshardError, UsageError
+from soundshard.dataset import commit
 from soundshard.dataset.stored_audio import audio_file
 from soundshard.pipeline import build, read
 from tests.sources.corpora.helpers import make
@@ -187,14 +188,44 @@ def test_a_compressed_shard_that_is_cut_short_gives_its_whole_records(corpus, ol
             audio_file(stored)
 
 
-def test_a_source_that_is_rebuilt_during_the_run_is_not_taken_for_damaged(corpus, old):
+@pytest.mark.parametrize("compression", ["none", "gzip"])
+@pytest.mark.parametrize("store", [None, "gcs_bucket", "s3_bucket"])
+def test_a_source_keeps_its_version_during_the_run(request, corpus, old, store, compression):
+    old = request.getfixturevalue(store) / "old" if store else old
+    overrides = {"output.compression": compression}
+    build(corpus.manifest, old, overrides=overrides, seed=1)
+    rows, audio = read_rows(old).rows, dict(corpus.audio)
+    corpus.rewrite("00.wav", seed=99)
+    build(corpus.manifest, old, overrides=overrides, seed=2)
+
+    for name, row in rows.items():
+        assert audio_file(row.stored).endswith(audio[name].tobytes())
+
+
+def test_a_source_whose_version_is_gone_is_not_taken_for_damaged(corpus, old):
     build(corpus.manifest, old)
     row = read_rows(old).rows["00.wav"]
     corpus.rewrite("00.wav", seed=99)
+    build(corpus.manifest, old, keep_versions=0)
+
+    with pytest.raises(SoundshardError, match=r"Version 1 of .* is no longer kept"):
+        audio_file(row.stored)
+
+
+def test_a_source_is_opened_in_the_middle_of_a_publication(corpus, old, monkeypatch):
+    build(corpus.manifest, old)
+    corpus.rewrite("00.wav", seed=99)
+    remove, found = commit._remove, []
+
+    def remove_and_open(out, names):
+        remove(out, names)
+        if not (old / "index.parquet").exists():
+            found.append(audio_file(read_rows(old).rows["00.wav"].stored))
+
+    monkeypatch.setattr(commit, "_remove", remove_and_open)
     build(corpus.manifest, old)
 
-    with pytest.raises(SoundshardError, match="was rebuilt while it was being read"):
-        audio_file(row.stored)
+    assert found[0].endswith(read(old)["00.wav"]["audio"].tobytes())
 
 
 @pytest.mark.parametrize("copies_between", [0, 2])
