@@ -116,14 +116,6 @@ def version_of(folder: str, current: Dataset, entry: Version) -> Dataset:
     return dataset
 
 
-def locate(folder: str, file: File) -> str | None:
-    """Where a file of any version lies at this moment, or None if no kept version has it.
-
-    A reader asks this when a file is not where it was, or is not the file that it expected.
-    """
-    return _Locations(folder, open_dataset(folder)).of(file)
-
-
 class _Locations:
     """Finds files by their hashes, among the current version's and then in the history."""
 

@@ -139,7 +139,7 @@ class KeptFile(msgspec.Struct, omit_defaults=True):
 
 
 class Dataset(msgspec.Struct, kw_only=True, omit_defaults=True):
-    """The content of dataset.json."""
+    """The content of dataset.json. `reading/tf_files.py` relies on the order of the keys."""
 
     format_version: int
     run: str
