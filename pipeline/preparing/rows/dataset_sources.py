@@ -8,8 +8,10 @@ from typing import Any, NamedTuple
 from soundshard import storage
 from soundshard.configs.recipe import Recipe
 from soundshard.core.errors import UsageError, printable
+from soundshard.dataset.exclusions import read_exclusions
 from soundshard.dataset.index import open_index
 from soundshard.dataset.model import DATASET, Dataset, open_dataset
+from soundshard.dataset.published import Published
 from soundshard.pipeline.preparing.splits.overlaps import TOLERANCE_SECONDS
 from soundshard.pipeline.request import Request
 from soundshard.sources.accounting import FileFilter
@@ -58,6 +60,15 @@ def with_dataset_sources(request: Request, recipe: Recipe) -> Recipe:
         return recipe
     output = recipe.output.model_copy(update={"keep_columns": common})
     return recipe.model_copy(update={"output": output})
+
+
+def excluded_from_sources(request: Request) -> set[str]:
+    """The ids and speakers that --exclude has removed from the datasets among the sources."""
+    names: set[str] = set()
+    for source in request.named_sources():
+        if folder := _dataset_folder(source.location, request):
+            names |= read_exclusions(Published(folder, open_dataset(folder))).names
+    return names
 
 
 def _dataset_folder(location: str, request: Request) -> str | None:

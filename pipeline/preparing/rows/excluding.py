@@ -24,6 +24,7 @@ from soundshard.dataset.exclusions import (
 )
 from soundshard.dataset.published import Published
 from soundshard.pipeline.preparing.reuse.earlier import EarlierDataset
+from soundshard.pipeline.preparing.rows.dataset_sources import excluded_from_sources
 from soundshard.pipeline.preparing.rows.file_hashes import file_hash_of
 from soundshard.pipeline.request import Path, Request
 from soundshard.sources.labels import read_id_list
@@ -50,6 +51,7 @@ class Excluder:
         self._never_excluded -= before.readmitted
         self._names = (before.names | listed) - readmitted
         self._new_names = listed - before.names
+        self._names |= excluded_from_sources(request) - self._readmitted
         self._rows = {(row.id, row.path): row for row in before.rows if row.name not in readmitted}
         self._found_names: set[str] = set()
         self._found_rows: set[tuple[str, str]] = set()
@@ -63,6 +65,8 @@ class Excluder:
     def exclude_if_listed(self, row: Row, *other_ids: str) -> bool:
         """`other_ids` are those that the row would have beside other sources."""
         names = self._names.intersection([row.id, row.speaker, *other_ids])
+        if row.stored:  # a record of another dataset, which may be one of several from a clip
+            names |= self._names.intersection(row_ids_of(row.id))
         for row_id in (row.id, *other_ids):
             if known := self._rows.get((row_id, row.path)):
                 self._found_rows.add((row_id, row.path))

@@ -266,6 +266,20 @@ def test_what_is_excluded_from_the_source_leaves_on_the_next_run(corpus, old, ou
     build(old, out, append=True)
 
     assert audio_by_id(out).keys() == corpus.audio.keys() - {"01.wav"}
+    assert [version["version"] for version in dataset_json(out)["history"]] == [2]
+
+    for source, target in ((corpus.manifest, old), (old, out)):
+        build(source, target, readmit=tmp_path / "gone.txt")
+    assert audio_by_id(out).keys() == corpus.audio.keys()
+
+
+def test_excluding_a_clip_removes_its_copies_at_other_speeds(corpus, old, out, tmp_path):
+    build(corpus.manifest, old, overrides={"augment.speed": [0.9, 1.0]})
+    make(tmp_path, {"gone.txt": "01.wav\n"})
+
+    build(old, out, exclude=tmp_path / "gone.txt")
+
+    assert audio_by_id(old).keys() - audio_by_id(out).keys() == {"01.wav", "01.wav#sp0.9"}
 
 
 def test_the_arrays_of_a_step_are_left_out_only_if_the_user_says_so(corpus, old, out):
