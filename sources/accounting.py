@@ -4,6 +4,7 @@
 calls `File.take` on each file that it uses, and `check_all_used` looks at what is left.
 """
 
+import functools
 import os
 import posixpath
 from collections.abc import Iterable, Iterator
@@ -17,7 +18,7 @@ from soundshard.dataset.model import DATASET, FILTERED, INDEX, LABEL_MAP, REJECT
 from soundshard.sources.advice import unused_files_error
 from soundshard.sources.corpus import Corpus, SourceOptions
 from soundshard.sources.folders import names
-from soundshard.sources.folders.tree import File, Folder, NameTest
+from soundshard.sources.folders.tree import File, FileTest, Folder
 from soundshard.sources.globs import Globs
 from soundshard.storage import Entry
 from soundshard.storage.archives.view import View
@@ -62,29 +63,46 @@ def check_all_used(
     corpus: Corpus,
     options: SourceOptions,
     view: View | None,
-    still_to_read: NameTest | None = None,
+    still_to_read: FileTest | None = None,
 ) -> None:
     """Stop at files that no reader has taken. Those that pass `still_to_read` are not judged."""
-    description = corpus.description or Description(layout=corpus.kind)
-    allowed = Globs(description.may_be_unused, top.path)
+    left = _files_left(top, corpus, options, still_to_read)
     unused, allowed_clips, example = [], 0, ""
-    is_output = _resolved(top.path) in map(_resolved, options.run_outputs)
-    for file in _untaken(top, is_output):
-        if (still_to_read and still_to_read(file.name)) or _is_harmless(file):
-            continue
-        if allowed.match(file.path):
-            if names.is_audio(file.name):
-                allowed_clips, example = allowed_clips + 1, example or file.place
-        else:
+    for file, is_allowed in left:
+        if not is_allowed:
             unused.append(file)
-    if unused:
-        inputs = _paths_within(top.path, options.run_inputs)
-        unused = [file for file in unused if not f"{file.path}/".startswith(inputs)]
+        elif names.is_audio(file.name):
+            allowed_clips, example = allowed_clips + 1, example or file.place
     if unused:
         raise unused_files_error(top, corpus.kind, unused, view, still_to_read)
     if allowed_clips:
         clips = count(allowed_clips, "audio file")
         corpus.notes.append(printable(f"Left out, as expected: {clips}, such as {example}."))
+
+
+def has_unused_files(
+    top: Folder, corpus: Corpus, options: SourceOptions, still_to_read: FileTest | None = None
+) -> bool:
+    """Whether `check_all_used` would stop the run if the rows ended here."""
+    left = _files_left(top, corpus, options, still_to_read)
+    return not all(is_allowed for _, is_allowed in left)
+
+
+def _files_left(
+    top: Folder, corpus: Corpus, options: SourceOptions, still_to_read: FileTest | None
+) -> Iterator[tuple[File, bool]]:
+    """Each file that is neither taken nor harmless, and whether it may stay unused."""
+    description = corpus.description or Description(layout=corpus.kind)
+    allowed = Globs(description.may_be_unused, top.path)
+    inputs = functools.cache(lambda: _paths_within(top.path, options.run_inputs))
+    is_output = _resolved(top.path) in map(_resolved, options.run_outputs)
+    for file in _untaken(top, is_output):
+        if (still_to_read and still_to_read(file)) or _is_harmless(file):
+            continue
+        if allowed.match(file.path):
+            yield file, True
+        elif not f"{file.path}/".startswith(inputs()):
+            yield file, False
 
 
 def _untaken(folder: Folder, is_in_output: bool) -> Iterator[File]:
@@ -103,10 +121,8 @@ def _may_be_of_a_dataset(file: File) -> bool:
 
 
 def _is_harmless(file: File) -> bool:
-    if names.is_audio(file.name) or names.is_archive(
-        file.name
-    ):  # an empty one is a failed download
-        return False
+    if names.is_audio(file.name) or names.is_archive(file.name):
+        return False  # not even an empty one, which is a failed download
     return file.size == 0 or names.is_harmless(file.name)
 
 

@@ -12,9 +12,9 @@ from soundshard.core.errors import SoundshardError, UsageError, printable, quote
 from soundshard.core.unicode import nfc
 from soundshard.sources.folders import names
 from soundshard.sources.folders.generic import grouped
-from soundshard.sources.folders.tree import File, Folder, NameTest
+from soundshard.sources.folders.tree import File, FileTest, Folder
 from soundshard.sources.globs import Globs
-from soundshard.sources.manifest.choices import flags
+from soundshard.sources.manifest.choices import Choice, flags, offer, some_cells
 from soundshard.storage.archives.view import View
 
 _FILES_SHOWN = 3
@@ -31,14 +31,14 @@ def unused_files_error(
     kind: str,
     unused: Sequence[File],
     view: View | None,
-    still_to_read: NameTest | None,
+    still_to_read: FileTest | None,
 ) -> SoundshardError:
     """Names the files by their sort, each with the ways to use it and to ignore it."""
     advisor = _Advisor(top, view)
     used = [
         file
         for file in top.files_below()
-        if file.is_taken or (still_to_read and still_to_read(file.name))
+        if file.is_taken or (still_to_read and still_to_read(file))
     ]
     by_sort = defaultdict(list)
     for file in unused:
@@ -124,8 +124,7 @@ class _Advisor:
             case "tables":
                 return self._how_to_use_tables(files)
             case "transcripts":
-                clips = self._clips[_clip_name(files[0].name)]
-                return f"if they are the clips' texts, pass {_pairing_flags(clips, files[0])}."
+                return self._how_to_use_transcripts(files)
             case "sidecar files":
                 return (
                     "pass --source-kind webdataset, and say with --column which key is the text or "
@@ -142,23 +141,44 @@ class _Advisor:
                 return "add them to the corpus's tables, or name them as a source of their own."
         return "if they are audio, list them in a manifest. If they are tables, save them as CSV."
 
-    def _how_to_use_tables(self, tables: Sequence[File]) -> str:
-        first = tables[0]
-        line = _ID_AND_TEXT.fullmatch(first.head().partition("\n")[0])
-        if line and line[1] in self._clips:
-            description = json.dumps(
-                {"table": first.place, "line": "{id} {text}", "audio": "{id}.*"}
+    def _how_to_use_transcripts(self, transcripts: Sequence[File]) -> str:
+        """A clip may have several, such as a.en.txt and a.ko.txt. Each is a choice."""
+        by_ending: dict[str, File] = {}
+        for file in transcripts:
+            by_ending.setdefault(nfc(file.name).removeprefix(_clip_name(file.name)), file)
+        choices = [
+            Choice(
+                _pairing_flags(self._clips[_clip_name(file.name)], file),
+                some_cells([file.head().strip()]),
             )
+            for file in list(by_ending.values())[:_TABLES_SHOWN]
+        ]
+        if len(choices) == 1:
             return (
-                f"if each line is a clip's name and its text, save {description} as c.yaml and "
-                "pass --source-kind c.yaml."
+                f"if they are the clips' texts, pass {choices[0].flags}. "
+                f"The first is {choices[0].result}."
             )
+        return offer("choose the clips' texts, and leave the others out:", choices)
+
+    def _how_to_use_tables(self, tables: Sequence[File]) -> str:
         paths = shlex.join(self._real_path(table) for table in tables[:_TABLES_SHOWN])
         more = " and the others" if len(tables) > _TABLES_SHOWN else ""
-        return (
-            f"if they list the clips, name {paths}{more} in place of the folder. "
-            "--audio-root names the folder from which their paths start."
-        )
+        ways = [f"if they list the clips, name {paths}{more} in place of the folder."]
+        first = tables[0]
+        if first.folder is self._top or self._view:
+            ways.append("--audio-root names the folder from which their paths start.")
+        else:
+            root = shlex.quote(self._top.path)
+            ways.append(f"If their paths start from that folder, add --audio-root {root}.")
+        line = _ID_AND_TEXT.fullmatch(first.head().partition("\n")[0].strip())
+        if line and line[1] in self._clips:
+            keys = {"table": first.place, "line": "{id} {text}", "audio": "{id}.*"}
+            ways.append(
+                f"The first line is {some_cells([line[0]])}. If that is a clip's name and its "
+                f"text, save {json.dumps(keys)} as c.yaml and pass --source-kind c.yaml. "
+                "For a label, write {label} in place of {text}."
+            )
+        return " ".join(ways)
 
 
 def _clip_name(name: str) -> str:

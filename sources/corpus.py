@@ -53,4 +53,6 @@ class Corpus:
     warnings: list[str] = field(default_factory=list)  # likewise, and kept with the dataset
     description: Description | None = None  # gives the same rows when passed as --source-kind
     may_lack_splits: bool = False  # some rows have a split, and the others are meant for training
+    # Unused files are known only when the rows end. This says if some may turn up by then.
+    may_have_unused_files: Callable[[], bool] = lambda: False
     ignores: tuple[str, ...] = ()  # flags that mean nothing to this kind

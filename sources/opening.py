@@ -10,7 +10,7 @@ from soundshard.core.errors import UsageError, printable
 from soundshard.core.row import Row
 from soundshard.processing.arrays.containers import mark_arrays
 from soundshard.sources import detection, packed, stored_dataset, tools
-from soundshard.sources.accounting import FileFilter, check_all_used
+from soundshard.sources.accounting import FileFilter, check_all_used, has_unused_files
 from soundshard.sources.advice import no_corpus_error
 from soundshard.sources.annotations.rows import open_annotation
 from soundshard.sources.corpus import Corpus, SourceOptions
@@ -159,16 +159,20 @@ def _open_tool(
         return None
     _follow(description, corpus, location)
 
-    def accounted(rows: Iterator[Row]) -> Iterator[Row]:
-        yield from (
-            all_split_or_none(rows, view, has_sibling_files=True) if flags.needs_splits else rows
-        )
+    def files_so_far() -> Folder:
         top = build_tree(location, files)
         for file in top.files_below():
             if (view.real(file.path) if view else file.path) in dataset.used:
                 file.take()
-        check_all_used(top, corpus, flags, view)
+        return top
 
+    def accounted(rows: Iterator[Row]) -> Iterator[Row]:
+        if flags.needs_splits:
+            rows = all_split_or_none(rows, view, has_sibling_files=True)
+        yield from rows
+        check_all_used(files_so_far(), corpus, flags, view)
+
+    corpus.may_have_unused_files = lambda: has_unused_files(files_so_far(), corpus, flags)
     corpus.rows = accounted(corpus.rows)
     return corpus
 
@@ -188,16 +192,17 @@ def _open_tree(
     _follow(description, corpus, top.path)
 
     layout = LAYOUTS.get(description.layout)
+    will_read = layout.reads if layout else None
     # Whoever chooses class-folders has said that a folder called `test` is a class.
     has_chosen_classes = is_chosen and description.layout == "class-folders"
     checks_folders = options.needs_splits and not has_chosen_classes
 
     def accounted(rows: Iterator[Row]) -> Iterator[Row]:
-        if layout and layout.reads:  # now, since --limit may never come to the end of the rows
-            check_all_used(top, corpus, options, view, still_to_read=layout.reads)
+        if will_read:  # stop early, and not after reading every transcript
+            check_all_used(top, corpus, options, view, still_to_read=will_read)
         if layout and layout.generic and checks_folders and (first := next(rows, None)):
             if not first.split:  # or else the folders' names do not decide
-                generic.check_split_folders(top)
+                generic.check_split_folders(top, description.layout)
             rows = itertools.chain([first], rows)
         if options.needs_splits and not corpus.may_lack_splits:
             rows = all_split_or_none(rows, view, has_sibling_files=len(archives) > 1)
@@ -207,6 +212,7 @@ def _open_tree(
             packed.check_replaced_files(top, view)
         corpus.notes[:] = map(printable, dict.fromkeys(corpus.notes))
 
+    corpus.may_have_unused_files = lambda: has_unused_files(top, corpus, options, will_read)
     corpus.rows = accounted(corpus.rows)
     return corpus
 

@@ -20,6 +20,7 @@ from soundshard.sources.folders import names
 from soundshard.sources.folders.tree import Folder
 from soundshard.sources.splits import (
     is_split_word,
+    repeats_a_target,
     split_in_folders,
     split_in_name,
     splits_of_files,
@@ -137,6 +138,8 @@ def with_splits_of_archives(
     def with_split(row: Row) -> Row:
         containers = possible_containers(view.real(row.path))
         if archive := next((path for path in containers if splits.get(path)), None):
+            if row.labels and repeats_a_target(posixpath.basename(archive).partition(".")[0], row):
+                return row  # an archive for each class, such as train_horn.zip
             # A split that came from a folder around the archive has been weighed already.
             around = archive.removeprefix(f"{view.folder}/").split("/")[:-1]
             if not row.split or (archive != view.folder and row.split == split_in_folders(around)):

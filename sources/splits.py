@@ -6,7 +6,10 @@ not. Unlike that library, we accept any case and keep the word: `dev` is not ren
 """
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
+
+from soundshard.core.row import Row
 
 SPLIT_WORDS = "training|train|dev|validation|valid|val|testing|test|evaluation|eval"
 
@@ -15,6 +18,15 @@ _WORD_IN_NAME = re.compile(
     rf"(?<![a-z])({SPLIT_WORDS})([-_](?:clean|other))?(?![a-z])", re.IGNORECASE
 )
 _SUBSET = re.compile(rf"(?:{SPLIT_WORDS})(?:[-_].+)?", re.IGNORECASE)
+# Words that say how data is stored or divided. They say nothing of what can be heard in it.
+_STORAGE_WORD = re.compile(
+    r"(audio|batch|clip|data|dataset|example|file|fold|list|part|recording|sample|segment|set"
+    r"|shard|sound|split|subset|utterance|wav|wave)s?|flac|mp3|ogg|opus|raw|corpus"
+    r"|all|big|complete|extra|final|full|large|mini|more|new|old|other|partial|rest|small|tiny"
+    r"|blind|held|heldout|hidden|holdout|out|private|public|seen|unseen|(un)?labell?ed"
+    r"|clean|easy|hard|noisy"
+)
+_SEPARATORS = re.compile(r"[-_. ]+")
 
 
 def is_split_word(name: str) -> bool:
@@ -37,6 +49,62 @@ def split_in_name(name: str) -> str:
     """The split that a name gives, or "". `dev-clean` and `dev-other` stay apart."""
     found = _WORD_IN_NAME.findall(name)
     return "".join(found[-1]).lower() if found else ""
+
+
+def subject_of(name: str) -> frozenset[str]:
+    """The words of a name that say what can be heard: `tone` in `test_tone`.
+
+    `test_set`, `en-test-2` and `holdout` have none, so such names are not those of classes.
+    """
+    words = (word.strip("0123456789") for word in _SEPARATORS.split(name.lower()))
+    return frozenset(
+        word
+        for word in words
+        if (len(word) > 2 or not word.isascii())  # shorter ones are languages and versions
+        and not is_split_word(word)
+        and not _STORAGE_WORD.fullmatch(word)
+    )
+
+
+def is_only_a_split(name: str) -> bool:
+    """Whether a name gives a split and has no subject, as `test` and `en_test_set` do."""
+    return bool(split_word_in(name)) and not subject_of(name)
+
+
+def classes_among(names: Sequence[str]) -> set[str]:
+    """The sibling folders that are classes in spite of a split's word, such as `test_tone`.
+
+    To take a held-out split for a class would put it into training, so that needs two siblings
+    that look like classes. `train_horn` needs only one.
+    """
+    plain_classes = sum(map(_looks_like_a_class, names))
+    subjects = Counter(map(subject_of, names))
+    found = set()
+    for name in filter(split_word_in, names):
+        is_train, subject = split_word_in(name) == "train", subject_of(name)
+        if not subject:
+            is_class = is_train and plain_classes >= 2  # the vehicle
+        else:
+            is_shared = subjects[subject] > 1  # as by birds/ and birds_test/
+            is_class = not is_shared and plain_classes >= (1 if is_train else 2)
+        if is_class:
+            found.add(name)
+    return found
+
+
+def _looks_like_a_class(name: str) -> bool:
+    has_storage_word = any(map(_STORAGE_WORD.fullmatch, _SEPARATORS.split(name.lower())))
+    return not split_word_in(name) and bool(subject_of(name) or not has_storage_word)
+
+
+def repeats_a_target(name: str, row: Row) -> bool:
+    """Whether a folder is called after the row's label or speaker, and so names no split."""
+    targets = filter(None, (*row.labels, row.speaker))
+    return _letters_and_digits(name) in map(_letters_and_digits, targets)
+
+
+def _letters_and_digits(name: str) -> str:
+    return "".join(filter(str.isalnum, name.casefold()))
 
 
 def split_in_folders(folders: Iterable[str]) -> str:

@@ -19,6 +19,7 @@ from contextlib import AbstractContextManager
 from typing import BinaryIO, TypeVar
 
 from soundshard.storage.ahead import map_ahead
+from soundshard.storage.archives.names import possible_containers
 from soundshard.storage.archives.opened import OpenArchives, open_archives
 from soundshard.storage.archives.view import View, view_of
 from soundshard.storage.base import DamagedError, Entry, Listing, StorageError, Store
@@ -50,6 +51,7 @@ class _Routes:
     def __init__(self, storage: Storage) -> None:
         self.views: list[View] = []
         self.archives: OpenArchives = open_archives(storage)
+        self.disk = storage.store("/")
 
     def real(self, path: str) -> str:
         for view in self.views:
@@ -112,7 +114,9 @@ def write(path: str, data: bytes) -> None:
 
 
 def stat(path: str) -> Entry | None:
-    routes = _routes()
+    routes = current().state(_Routes)
+    if path[:1] == "/" and not routes.views and not possible_containers(path):
+        return routes.disk.stat(path)  # a shortcut, because this runs for each row of a manifest
     real = routes.real(path)
     entry = routes.archives.stat(real)
     return entry._replace(path=path) if entry and real != path else entry

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import itertools
+import shlex
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
@@ -26,7 +27,7 @@ from soundshard.sources.manifest.lengths import audio_header
 from soundshard.sources.manifest.paths import PathResolver
 from soundshard.sources.manifest.rows import RowMaker
 from soundshard.sources.manifest.table import RawRow, Table, as_text
-from soundshard.sources.splits import is_split_word, split_in_name
+from soundshard.sources.splits import is_split_word, repeats_a_target, split_in_name
 
 _FILE = "(audio file)"  # the column that a join adds
 _ROWS_TRIED = 100_000
@@ -147,15 +148,30 @@ class Described(FolderCorpus):
         if is_split_word(self.top.name):
             folders.insert(0, self.top.name)
         for name in reversed(folders):
-            if (split := split_in_name(name)) and name not in (*row.labels, row.speaker):
+            if (split := split_in_name(name)) and not repeats_a_target(name, row):
                 return name if is_split_word(name.partition("-")[0]) else split
         return ""
 
     def _rows_of_tables(self) -> Iterator[Row]:
         tables = self.map(lambda found: self._read(found, self.options), self.tables)
+        first_table_of: dict[int, File] = {}  # by the hash of a clip
         for found, table in zip(self.tables, tables, strict=True):
-            yield from self._table_rows(table, found.file.take().path)
+            for row in self._table_rows(table, found.file.take().path):
+                if len(self.tables) > 1 and not row.drop:
+                    clip = hash((row.split, row.id, row.path))
+                    if (first := first_table_of.setdefault(clip, found.file)) is not found.file:
+                        raise self._two_tables_error(row, first, found.file)
+                yield row
             self.warnings += table.warnings
+
+    def _two_tables_error(self, row: Row, first: File, second: File) -> SoundshardError:
+        either = " or ".join(f"--ignore {shlex.quote('/' + f.place)}" for f in (first, second))
+        return SoundshardError(
+            printable(
+                f"{self.top.path}: both {first.place} and {second.place} list {quoted(row.id)}. "
+                f"Remove it from one, or leave a table out with {either}."
+            )
+        )
 
     def _rows_of_files(self) -> Iterator[Row]:
         """Without a table, each audio file is a row, and the fields of its path are its cells."""
@@ -188,6 +204,7 @@ class Described(FolderCorpus):
         else:
             table = read_table(found.file.path, options)
         table.name = found.file.place
+        table.is_users_own = not self._audio.text and not self.described.known_by
         # What a table's own path says holds for all its rows, unless a column says it.
         from_path = {
             name: cell
@@ -301,6 +318,7 @@ def _add_columns(
 ) -> None:
     """A record is repeated for each list of cells that `cells_for` gives it."""
     table.header += names
+    table.added_columns += names
     table.records = (
         RawRow(old.line, old.names + names, [*old.cells[: len(old.names)], *cells], old.problem)
         for old in table.records

@@ -1,6 +1,7 @@
 """Folders of audio, perhaps with texts beside it, or of arrays. Names give splits and classes."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -10,8 +11,15 @@ from soundshard.core.unicode import nfc
 from soundshard.processing.arrays.containers import mark_arrays
 from soundshard.sources.folders.layout import FolderCorpus, layout
 from soundshard.sources.folders.names import is_array, is_audio, is_text, stem
-from soundshard.sources.folders.tree import File, Folder, NameTest
-from soundshard.sources.splits import is_split_word, is_subset_name, split_in_name, split_word_in
+from soundshard.sources.folders.tree import File, Folder, NameTest, named
+from soundshard.sources.splits import (
+    classes_among,
+    is_split_word,
+    is_subset_name,
+    split_in_name,
+    split_word_in,
+    subject_of,
+)
 
 # An only folder of such a name says what its files are, not which class they are of.
 _CONTAINER = re.compile(
@@ -36,18 +44,25 @@ def grouped(top: Folder, wanted: NameTest) -> Iterator[tuple[File, str, str]]:
     has_named_files = not own_split and _files_name_splits(top, wanted)
     for group, _ in _groups(top, wanted):
         for file in group.folder.files(wanted):
-            split = group.split or (split_in_name(file.name) if has_named_files else own_split)
+            split = group.split or (
+                _split_of_file(file.name, group.folder) if has_named_files else own_split
+            )
             yield file, split, group.label
 
 
 def _files_name_splits(top: Folder, wanted: NameTest) -> bool:
-    """As in train_1.wav and test_1.wav. A few clips with such a word mean nothing."""
-    splits = set()
-    for file in top.files_below(wanted):
-        if not (split := split_in_name(file.name)):
-            return False
-        splits.add(split)
-    return len(splits) > 1
+    """Whether most clips are named like train_1.wav and test_1.wav. A few such mean nothing."""
+    splits: Counter[str] = Counter()
+    for folder in top.descend():
+        if split_in_name("/".join(folder.names)):
+            splits.update(_split_of_file(name, folder) for name in filter(wanted, folder.names))
+    del splits[""]
+    return len(splits) > 1 and 2 * splits.total() > sum(1 for _ in top.files_below(wanted))
+
+
+def _split_of_file(name: str, folder: Folder) -> str:
+    """In `test_tone/test_tone_1.wav`, the file's name only repeats its class."""
+    return split_in_name(name.replace(folder.name, "") if subject_of(folder.name) else name)
 
 
 def _groups(top: Folder, wanted: NameTest) -> Iterator[tuple[_Group, list[Folder]]]:
@@ -69,8 +84,10 @@ def _child_groups(parent: _Group, children: list[Folder], wanted: NameTest) -> I
             split = nfc(child.name) if is_name_kept else split_in_name(child.name)
             yield _Group(child, split, parent.label, is_split_final=True)
         return
-    have_one_split = not parent.is_split_final and all(
-        _may_be_split(child, parent) for child in children
+    have_one_split = (
+        not parent.is_split_final
+        and all(_may_be_split(child, parent) for child in children)
+        and len({split_in_name(child.name) for child in children}) == 1
     )
     for child in children:
         # An only folder may well be a class, because a small test set has few.
@@ -95,27 +112,54 @@ def are_splits(folders: list[Folder]) -> bool:
     if bare_words > 1 or bare_words == len(folders):
         return True
     splits = {split_in_name(folder.name) for folder in folders}
-    return len(splits) > 1 and "" not in splits
+    return len(splits) > 1 and "" not in splits and not _may_all_be_classes(folders)
 
 
-def check_split_folders(top: Folder) -> None:
-    """Stop where some sibling folders name a split and others do not, as `data` and `test` do."""
-    for group, children in _groups(top, lambda name: is_audio(name) or is_array(name)):
+def _may_all_be_classes(folders: list[Folder]) -> bool:
+    """As `train_horn` and `test_tone` may: each holds clips, and has a subject of its own."""
+    subjects = {subject_of(folder.name) for folder in folders} - {frozenset()}
+    return len(subjects) == len(folders) and all(map(_holds_clips_itself, folders))
+
+
+def _holds_clips_itself(folder: Folder) -> bool:
+    return any(folder.files(_is_clip))
+
+
+def _is_clip(name: str) -> bool:
+    return is_audio(name) or is_array(name)
+
+
+def check_split_folders(top: Folder, layout_name: str) -> None:
+    """Stop at a folder that may be a split and was not taken for one, as `test` beside `data`."""
+    has_classes = layout_name in ("class-folders", "arrays")
+    for group, children in _groups(top, _is_clip):
         if group.is_split_final or are_splits(children):
             continue
-        named = [child for child in children if _may_be_split(child, group)]
-        unnamed = [child for child in children if not split_in_name(child.name)]
-        for child in named if unnamed else ():
-            is_vehicle = split_word_in(child.name) == "train" and len(unnamed) > 1
-            if not is_vehicle:
-                raise SoundshardError(
-                    printable(
-                        f"{top.path}: {child.place} is named like a split, but {unnamed[0].place} "
-                        "is not. If they are splits, name each as SPLIT=SOURCE. If they are "
-                        "classes, pass --source-kind class-folders. If all of it is for training, "
-                        "write train=SOURCE."
-                    )
-                )
+        if len({split_in_name(child.name) for child in children}) < 2:
+            continue
+        classes = classes_among([child.name for child in children])
+        for child in children:
+            # `train` is the default split, so a folder of that name loses nothing as a class.
+            is_class = child.name in classes and (
+                split_word_in(child.name) == "train" or (has_classes and _holds_clips_itself(child))
+            )
+            if _may_be_split(child, group) and not is_class:
+                siblings = [other for other in children if other is not child]
+                raise _split_or_class_error(top, child, siblings, layout_name)
+
+
+def _split_or_class_error(
+    top: Folder, folder: Folder, siblings: list[Folder], layout_name: str
+) -> SoundshardError:
+    if unnamed := next((other for other in siblings if not split_in_name(other.name)), None):
+        problem = f"{folder.place} is named like a split, but {unnamed.place} is not."
+    else:
+        problem = f"{folder.place} and {siblings[0].place} may be splits or classes."
+    remedies = ["If they are splits, name each as SPLIT=SOURCE."]
+    if layout_name == "class-folders":
+        remedies.append("If they are classes, pass --source-kind class-folders.")
+    remedies.append("If all of it is for training, write train=SOURCE.")
+    return SoundshardError(printable(f"{top.path}: {problem} {' '.join(remedies)}"))
 
 
 def _rows(corpus: FolderCorpus, wanted: NameTest, is_labelled: bool) -> Iterator[Row]:
@@ -135,20 +179,22 @@ def _rows(corpus: FolderCorpus, wanted: NameTest, is_labelled: bool) -> Iterator
 
 
 def _has_classes(top: Folder) -> bool:
-    return any(label for _, _, label in grouped(top, is_audio))
+    return any(group.label for group, _ in _groups(top, is_audio))
 
 
-@layout(_has_classes, "audio in a folder for each class", generic=is_audio, reads=is_audio)
+@layout(_has_classes, "audio in a folder for each class", generic=is_audio, reads=named(is_audio))
 def class_folders(corpus: FolderCorpus) -> Iterator[Row]:
     return _rows(corpus, is_audio, is_labelled=True)
 
 
-@layout(lambda top: top.holds(is_audio), "audio files", generic=is_audio, reads=is_audio)
+@layout(lambda top: top.holds(is_audio), "audio files", generic=is_audio, reads=named(is_audio))
 def flat(corpus: FolderCorpus) -> Iterator[Row]:
     return _rows(corpus, is_audio, is_labelled=False)
 
 
-@layout(lambda top: top.holds(is_array), ".npy or .npz files", generic=is_array, reads=is_array)
+@layout(
+    lambda top: top.holds(is_array), ".npy or .npz files", generic=is_array, reads=named(is_array)
+)
 def arrays(corpus: FolderCorpus) -> Iterator[Row]:
     rows = _rows(corpus, is_array, is_labelled=True)
     return (mark_arrays(row, corpus.options.allow_pickle) for row in rows)
@@ -177,7 +223,7 @@ def _is_audio_or_text(name: str) -> bool:
     "audio, each with a .txt file",
     transcribed=True,
     generic=is_audio,
-    reads=_is_audio_or_text,
+    reads=named(_is_audio_or_text),
 )
 def text_files(corpus: FolderCorpus) -> Iterator[Row]:
     def read(found: tuple[File, str, str]) -> Row:

@@ -14,7 +14,7 @@ from soundshard.core.textfile import SharedEncoding, UnknownEncodingError
 from soundshard.core.unicode import nfc
 from soundshard.sources.corpus import Corpus, SourceOptions
 from soundshard.sources.folders.names import is_paperwork, suffix
-from soundshard.sources.folders.tree import File, Folder, ListedFiles, NameTest
+from soundshard.sources.folders.tree import File, FileTest, Folder, ListedFiles, NameTest
 from soundshard.sources.lines import read_lines
 from soundshard.sources.manifest.paths import PathResolver
 from soundshard.sources.manifest.table import Item
@@ -74,7 +74,7 @@ class FolderCorpus(Corpus):
             lines = self.transcript(file).values() if file else [row.text or ""]
             row.text = " ".join(line for line in lines if not line.startswith(comment)) or None
             if file and row.text and is_pointer(row.text):
-                problem = f"{file.place} holds the path of another file, and no transcript."
+                problem = f"{file.place} only points to another file, and holds no transcript."
                 raise reject("bad_transcript", f"{problem} Put that file's text in its place.")
         except DropError as error:
             row.drop = row.drop or error.drop
@@ -114,7 +114,7 @@ class CorpusLayout(NamedTuple):
     read: Callable[[FolderCorpus], Iterator[Row]]
     transcribed: bool = False
     generic: NameTest | None = None  # the files that it can read in any folder, when asked to
-    reads: NameTest | None = None  # all the files that it may use, if their names tell
+    reads: FileTest | None = None  # all the files that it will use, if the listing tells
     flags: tuple[str, ...] = ()  # those of --column, --delimiter and --audio-root that it obeys
 
 

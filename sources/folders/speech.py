@@ -16,14 +16,17 @@ from soundshard.sources.folders.names import is_audio, is_text, stem
 from soundshard.sources.folders.tree import File, Folder
 from soundshard.sources.lines import key_and_rest
 from soundshard.sources.manifest import read_table
+from soundshard.sources.manifest.choices import Choice, flags, offer, some_cells
 from soundshard.sources.manifest.rows import RowMaker
 from soundshard.sources.manifest.table import RawRow
+from soundshard.sources.manifest.texts import is_sentence
 from soundshard.sources.splits import is_split_word, is_subset_name
 
 Utterance = tuple[str, str, str]  # the origin, the stem of its audio file, and its text
 
 _TRANS = re.compile(r"\.trans\.txt$").search
 _SAMPLE_NUMBERS = re.compile(r"^\d+ \d+( |$)")  # with which a TIMIT transcript starts
+_WORD = re.compile(r"[^\W\d]{3,}")
 _PROMPTS = ("etc/PROMPTS", "etc/prompts-original", "etc/prompts.txt")
 _VOICE_TABLES = ("train.tsv", "dev.tsv", "test.tsv", "validated.tsv")
 
@@ -271,15 +274,36 @@ def _ljspeech_rows(file: File, corpus: FolderCorpus) -> Iterator[Row]:
 
 
 def _check_third_column(file: File, lines: list[list[str]]) -> None:
-    """Corpora that borrow this layout often put a speaker or an emotion in the third column."""
+    """Corpora that borrow this layout put a speaker, an emotion or a translation there."""
     pairs = [(cells[1], cells[2]) for cells in lines if len(cells) > 2 and cells[2]]
-    unlike = [(a, b) for a, b in pairs if SequenceMatcher(None, a.lower(), b.lower()).ratio() < 0.5]
-    if 2 * len(unlike) <= len(pairs):
+    unlike = [(raw, other) for raw, other in pairs if not _is_same_text(raw, other)]
+    if 2 * len(unlike) <= len(pairs) or _spells_out_numbers(unlike):
         return
-    second, third = ("".join(set(column)) for column in zip(*unlike, strict=True))
-    if len(third) < len(second) or third.count(" ") < second.count(" "):
-        raise SoundshardError(
-            f"{file.place}: the third column, with {quoted(unlike[0][1])}, does not look like "
-            "the second one normalised. Pass --column text=2 --column speaker=3, or "
-            "--column text=3 if it is the text."
-        )
+    seconds, thirds = zip(*unlike, strict=True)
+    choices = [
+        Choice(flags(text=2), some_cells(seconds)),
+        Choice(flags(text=3), some_cells(thirds)),
+    ]
+    if not any(map(is_sentence, thirds)):
+        choices[:0] = [
+            Choice(flags(text=2, **{role: 3}), f"{some_cells(seconds)} and {some_cells(thirds)}")
+            for role in ("speaker", "label")
+        ]
+    problem = "the third column does not look like the second one normalised. Choose:"
+    raise SoundshardError(offer(f"{file.place}: {problem}", choices))
+
+
+def _is_same_text(raw: str, normalised: str) -> bool:
+    """Normalising keeps most letters and most words. A related language keeps only the letters."""
+    raw, normalised = raw.lower(), normalised.lower()
+    words = _WORD.findall(raw) if raw.count(" ") >= 3 else []
+    kept_words = sum(word in normalised for word in words)
+    return 2 * kept_words >= len(words) and SequenceMatcher(None, raw, normalised).ratio() >= 0.5
+
+
+def _spells_out_numbers(pairs: list[tuple[str, str]]) -> bool:
+    """As in `In 1990|In nineteen ninety`, where little of the first text is left."""
+    has_digits = re.compile(r"\d").search
+    spelt = sum(bool(has_digits(raw)) and not has_digits(other) for raw, other in pairs)
+    raws, others = map(set, zip(*pairs, strict=True))
+    return 2 * spelt > len(pairs) and 2 * len(others) > len(raws)

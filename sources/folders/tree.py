@@ -70,6 +70,14 @@ class File(NamedTuple):
         return data.decode(encoding_of(data), "replace").removeprefix("\ufeff")
 
 
+FileTest = Callable[[File], object]
+
+
+def named(wanted: NameTest) -> FileTest:
+    """A test of files that looks only at their names."""
+    return lambda file: wanted(file.name)
+
+
 @dataclass(slots=True, eq=False)
 class Folder:
     """A listed folder, with all that is below it.

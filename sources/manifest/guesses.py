@@ -1,7 +1,7 @@
 """Looks at the columns that no standard name and no --column has given a role.
 
 A column whose name and cells agree on a role gets that role. Where several columns could fill a
-role, or the records would lack something that a column holds, the run stops and shows the choices.
+role, the run stops and shows the choices.
 """
 
 import re
@@ -9,24 +9,24 @@ from collections import Counter
 
 from soundshard.core.errors import SoundshardError, quoted
 from soundshard.sources.manifest import nested
-from soundshard.sources.manifest.choices import Choice, flags, offer, some_cells
+from soundshard.sources.manifest.choices import Choice, flags, offer
+from soundshard.sources.manifest.clues import (
+    LIKELY_NAMES,
+    TRANSLATION_NAME,
+    are_scores,
+    are_sentences,
+    has_letters,
+)
 from soundshard.sources.manifest.columns import column_key, shown, standard_role
 from soundshard.sources.manifest.ranges import RangeFinder
 from soundshard.sources.manifest.roles import Roles
 from soundshard.sources.manifest.sample import Sample, plain_text
-from soundshard.sources.manifest.table import Table, names_audio
-from soundshard.sources.manifest.texts import is_prose, is_sentence
-from soundshard.sources.manifest.times import number_in, time_hint, time_role
+from soundshard.sources.manifest.table import Table
+from soundshard.sources.manifest.texts import is_prose
+from soundshard.sources.manifest.times import time_hint
+from soundshard.sources.manifest.unused_columns import UnusedColumns
 from soundshard.sources.splits import is_split_word
 
-# Patterns for names without their case and punctuation. The cells must confirm these names.
-_LIKELY_NAMES = {
-    "text": r"(raw|norm\w*|orig\w*|clean\w*|ref\w*|target|tgt|full|gt)?"
-    r"(te?xt|transcri\w+|trans|words|wrd|utterance|caption|sentence)(tn|raw|norm\w*|text)?",
-    "speaker": r"(speaker|spkr?|talker|reader)(id|idx|label|name|no|code)?",
-    "label_id": r"target|(class|label|category)(id|idx|index)",
-}
-_LABEL_NAME = re.compile(r"(?!speaker|spk)\w*(label|class|classes|categor(y|ies)|target)\w*")
 _MOST_REPEATED_IDS = 0.1  # of the first rows. Fewer are faults of single rows, which are rejected
 
 
@@ -38,29 +38,19 @@ class Guesses:
         self._sample = sample
         self.roles = Roles(table, sample)
         self.ranges = RangeFinder(table, sample, self.roles)
+        self.unused_columns = UnusedColumns(table, sample, self.roles)
         self._check_path()
-        for role in _LIKELY_NAMES:
+        for role in LIKELY_NAMES:
             self._guess_by_name(role)
         self._guess_split()
+        self.unused_columns.check_splits()
         self.ranges.assign_roles()
         taken = self.roles.taken
         self.cuts = bool(taken.keys() & {"offset", "end"} or self.roles.chosen.get("duration"))
-        self._check_label()
+        self._check_category()
+        self.unused_columns.check_targets()
         self._check_ids()
         self._report()
-
-    def could_fill_a_role(self, column: str) -> str:
-        """The open role that a column is named for, if the first rows left that column empty."""
-        roles = self.roles
-        if column in roles.kept or standard_role(column) or not self._sample.is_empty(column):
-            return ""
-        role = time_role(column)
-        if role == "offset" and roles.is_open("offset"):
-            return role
-        if role == "end" and roles.is_open("end") and roles.chosen.get("offset") != "":
-            return role
-        is_text = re.fullmatch(_LIKELY_NAMES["text"], column_key(column))
-        return "text" if is_text and roles.is_open("text") else ""
 
     def _check_path(self) -> None:
         roles, sample = self.roles, self._sample
@@ -95,14 +85,19 @@ class Guesses:
     def _guess_by_name(self, role: str) -> None:
         if not self.roles.is_open(role):
             return
-        pattern = _LIKELY_NAMES[role]
+        pattern = LIKELY_NAMES[role]
         named = (name for name in self.roles.spare if re.fullmatch(pattern, column_key(name)))
-        self._take_the_only(role, [name for name in named if self._cells_suit(role, name)])
+        found = [name for name in named if self._cells_suit(role, name)]
+        if role == "text" and found and TRANSLATION_NAME.fullmatch(column_key(found[0])):
+            # Beside another column of sentences, a `target_text` may be the translation.
+            others = (name for name in self.roles.spare if name not in (*found, *self.roles.kept))
+            found += [name for name in others if are_sentences(self._sample.cells[name])]
+        self._take_the_only(role, found)
 
     def _cells_suit(self, role: str, column: str) -> bool:
         cells = self._sample.cells[column]
         if role == "text":
-            return _has_letters(cells) and column not in self.roles.kept
+            return has_letters(cells) and column not in self.roles.kept
         if role == "label_id":
             label = self.roles.taken.get("label", "")
             rows = filter(None, self._sample.rows)
@@ -131,46 +126,13 @@ class Guesses:
         if columns:
             self.roles.take(role, columns[0])
 
-    def _check_label(self) -> None:
+    def _check_category(self) -> None:
         roles = self.roles
         label = roles.taken.get("label", "")
         is_by_name = "label" not in roles.chosen and column_key(label) == "category"
         if is_by_name and "text" in roles.taken and self.cuts:
             problem = f"beside timed transcripts, {quoted(label)} may only describe the recording"
             raise self._error(problem, [self._sample.choice(label=label)], "label")
-        if not roles.is_open("label") or "label_id" in roles.taken:
-            return
-        unused: dict[str, list[str]] = {}
-        for column in roles.unused:
-            if column not in roles.kept and not standard_role(column):
-                unused |= self._sample.nested_cells(column)
-        choices = []
-        for name, cells in unused.items():
-            for role in self._possible_roles(name, cells, is_only_column=len(unused) == 1):
-                choices.append(Choice(flags(**{role: name}), some_cells(cells)))
-        if choices:
-            lacking = "no label" if "text" in roles.taken else "no text and no label"
-            problem = f"the records would have {lacking}, but a column may hold them"
-            raise self._error(problem, choices, "label")
-
-    def _possible_roles(self, name: str, cells: list[str], is_only_column: bool) -> list[str]:
-        """What a column may be, in a table that has no label."""
-        if _LABEL_NAME.fullmatch(column_key(name.rpartition(".")[2])) and not _are_scores(cells):
-            return ["label"]
-        if not self.roles.is_open("text") or names_audio(cells) or not _has_letters(cells):
-            return []
-        is_repeated = 2 * len(set(cells)) <= len(cells)
-        if 2 * sum(map(is_sentence, cells)) > len(cells):
-            return ["text", "label"] if is_repeated else ["text"]
-        # Other readers add columns of their own, and speakers are a target too.
-        if not self._table.is_users_own or "speaker" in self.roles.taken:
-            return []
-        if all(map(is_split_word, cells)):
-            return []
-        are_codes = not is_repeated and all(re.search(r"[\d/]", cell) for cell in cells)
-        if (is_only_column and not are_codes) or (is_repeated and len(set(cells)) > 1):
-            return ["label", "text", "speaker"]
-        return []
 
     def _check_ids(self) -> None:
         """A column such as `audio_id` may name the recording, and not the clip."""
@@ -197,7 +159,7 @@ class Guesses:
     def _could_be_ids(self, column: str, count: int) -> bool:
         cells = self._sample.cells[column]
         is_unique = len(set(cells)) == len(cells) >= count
-        is_other = time_hint(column) or _are_scores(cells) or any(map(is_prose, cells))
+        is_other = time_hint(column) or are_scores(cells) or any(map(is_prose, cells))
         return is_unique and not is_other
 
     def _report(self) -> None:
@@ -237,13 +199,5 @@ class Guesses:
 
 def may_matter(column: str) -> bool:
     """Whether a column is worth reading, by its name alone."""
-    names = "|".join(["set", *_LIKELY_NAMES.values()])
+    names = "|".join(["set", *LIKELY_NAMES.values()])
     return bool(time_hint(column) or re.fullmatch(names, column_key(column)))
-
-
-def _has_letters(cells: list[str]) -> bool:
-    return any(any(map(str.isalpha, cell)) and number_in(cell) is None for cell in cells)
-
-
-def _are_scores(cells: list[str]) -> bool:
-    return any((number_in(cell) or 0) % 1 for cell in cells)

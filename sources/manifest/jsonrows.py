@@ -79,24 +79,25 @@ def read_json(table: Table, start: str, blocks: Iterator[str]) -> Table:
         del chosen["rows"]  # it names the list that is being read already
     key = expand_rows(table, chosen)
     if "rows" not in stream.chosen:
-        table.records = _then_refuse_unused_lists(table, table.records, stream.unused_lists, key)
+        at_end = _refuse_unused_lists(table, stream.unused_lists, key, bool(table.sample()))
+        table.records = itertools.chain(table.records, at_end)
     sample = table.sample()
     if not table.header:
         raise table.error(sample[0].problem, sample[0].line) if sample else table.error("no rows.")
     return table
 
 
-def _then_refuse_unused_lists(
-    table: Table, records: Iterator[RawRow], unused: list[str], key: str
+def _refuse_unused_lists(
+    table: Table, unused: list[str], key: str, has_rows: bool
 ) -> Iterator[RawRow]:
-    """A list beside the rows may hold their labels, or more clips. `unused` grows as we read."""
-    first = next(records, None)
-    if first:
-        yield first
-        yield from records
+    """A list beside the rows may hold their labels, or more clips.
+
+    `unused` grows as the file is read. So this is a generator of no records, to follow the others.
+    """
+    yield from ()
     if unused:
         remedy = "Write each clip as one object with all its fields, and name its audio `path`."
-        if first:
+        if has_rows:
             remedy += f" If the records need nothing from there, pass {flags(rows=key)}."
         else:
             remedy += " For another key, pass --column path=NAME."

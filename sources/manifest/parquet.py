@@ -1,6 +1,7 @@
 """Reads Parquet manifests a batch at a time, and skips the large columns that have no role."""
 
 import contextlib
+import re
 import tempfile
 from collections import Counter
 from collections.abc import Iterator
@@ -19,6 +20,7 @@ from soundshard.sources.manifest.table import RawRow, Table
 _BATCH_ROWS = 4096
 _ROWS_MEASURED = 16
 _SMALL_COLUMN_BYTES = 2**15  # in those rows
+_HEAVY_TYPE = re.compile(r"binary|map<|list<\w+: (halffloat|float|double|list<)")
 
 
 def read_parquet(table: Table, path: str) -> Table:
@@ -83,9 +85,9 @@ def _is_plain(kind: Any) -> bool:
     return bool(is_number or pa.types.is_duration(kind) or kind in (pa.string(), pa.large_string()))
 
 
-def _is_list_of_text(kind: Any) -> bool:
-    is_list = pa.types.is_list(kind) or pa.types.is_large_list(kind)
-    return bool(is_list and kind.value_type in (pa.string(), pa.large_string()))
+def _has_text_inside(kind: Any) -> bool:
+    """Whether a column holds lists or objects with text in them, and no audio or pictures."""
+    return bool(kind.num_fields) and "string" in str(kind) and not _HEAVY_TYPE.search(str(kind))
 
 
 def _spare_columns(file: Any, wanted: dict[str, str]) -> list[str]:
@@ -93,7 +95,7 @@ def _spare_columns(file: Any, wanted: dict[str, str]) -> list[str]:
     counts = Counter(name for name in file.schema_arrow.names if name not in wanted)
     fields = (field for field in file.schema_arrow if counts[field.name] == 1)
     plain = [
-        field.name for field in fields if _is_plain(field.type) or _is_list_of_text(field.type)
+        field.name for field in fields if _is_plain(field.type) or _has_text_inside(field.type)
     ]
     for first in file.iter_batches(_ROWS_MEASURED, columns=plain, use_threads=False):
         return [name for name in plain if first[name].nbytes <= _SMALL_COLUMN_BYTES]

@@ -23,6 +23,7 @@ from soundshard.sources.manifest.times import TIMES, TimeReader, seconds_in
 from soundshard.storage import Entry
 
 _CHANNEL = re.compile(r"(\d{1,4})(?:[.,]0+)?", re.ASCII)
+_MOST_LATE_CELLS = 50  # different ones, after which a column is taken to have no role
 
 
 class _Layout(NamedTuple):
@@ -30,7 +31,8 @@ class _Layout(NamedTuple):
 
     columns: Columns
     duration_to_check: int | None
-    unseen: dict[int, str]  # columns that were empty in the first rows, and the role they may have
+    # The columns that the first rows left undecided, each with its cells that have been judged.
+    undecided: dict[int, set[str]]
 
 
 class RowMaker:
@@ -40,17 +42,20 @@ class RowMaker:
         self._table = table
         self._paths = paths
         self._layout_of = functools.lru_cache(maxsize=1024)(self._layout)
+        self._judged_cells_of = functools.lru_cache(maxsize=1024)(self._judged_cells)
         self._latest_file: tuple[Any, str, Entry | None] = object(), "", None
 
         records = table.sample()
-        self._guesses = guesses = Guesses(table, Sample(table.header, records))
+        first_rows = Sample(table.header, records)
+        self._first_cells = first_rows.cells
+        self._guesses = guesses = Guesses(table, first_rows)
         roles = guesses.roles
         self._options = table.options.with_columns(roles.settings)
         self._cuts = guesses.cuts
         self._is_nemo = column_key(roles.taken["path"]) in ("audiofilepath", "audiofilename")
         duration_check = guesses.ranges.duration_check()
         self._duration_column = duration_check.column if duration_check else None
-        needed = {*roles.kept, *filter(guesses.could_fill_a_role, roles.unused)}
+        needed = {*roles.kept, *filter(guesses.unused_columns.is_undecided, roles.unused)}
         table.unused = frozenset(roles.unused) - needed - {self._duration_column}
 
         sample = list(filter(None, map(self._sampled, records)))
@@ -69,10 +74,15 @@ class RowMaker:
         self._duration_check = duration_check
 
     def rows(self) -> Iterator[Row]:
-        if early_note := self._paths.note():
-            self._table.note(early_note)
+        if note := self._paths.note():
+            self._table.note(note)
+            return map(self.row, self._table.records)
+        return self._rows_and_then_note()
+
+    def _rows_and_then_note(self) -> Iterator[Row]:
+        """The first rows found no file, so only later ones can show where the paths start."""
         yield from map(self.row, self._table.records)
-        if not early_note and (note := self._paths.note()):
+        if note := self._paths.note():
             self._table.note(note)
 
     def row(self, record: RawRow) -> Row:
@@ -93,13 +103,17 @@ class RowMaker:
         except SoundshardError as error:
             raise reject("bad_row", str(error)) from None
         duration = names.index(self._duration_column) if self._duration_column in names else None
-        unseen = {
-            index: role
+        undecided = {
+            index: judged
             for index, name in enumerate(names)
-            if index not in columns.used and (role := self._guesses.could_fill_a_role(name))
-            if role not in columns.names
+            if index not in columns.used and (judged := self._judged_cells_of(name))
         }
-        return _Layout(columns, duration, unseen)
+        return _Layout(columns, duration, undecided)
+
+    def _judged_cells(self, column: str) -> set[str] | None:
+        """The cells of an undecided column that need no further look. None for other columns."""
+        is_undecided = self._guesses.unused_columns.is_undecided(column)
+        return {"", *self._first_cells.get(column, ())} if is_undecided else None
 
     def _sampled(self, record: RawRow) -> dict[str, Any]:
         """A record's cells by role, with a clean path. Empty if it has no usable path."""
@@ -114,13 +128,14 @@ class RowMaker:
 
     def _fill(self, row: Row, record: RawRow) -> None:
         """Fields are set as they are read, so that a faulty row is still known by the others."""
-        columns, duration_to_check, unseen = self._layout_of(record.names)
+        columns, duration_to_check, undecided = self._layout_of(record.names)
         values = record.cells
         cells = columns.cells(values)
         if record.problem:
             raise self._drop(row, record, cells)
-        if unseen:
-            self._refuse_unseen(record, unseen)
+        for index, judged in undecided.items():
+            if type(cell := values[index]) is not str or cell not in judged:
+                self._judge_late_cell(record, index, judged, columns)
         latest_cell, path, entry = self._latest_file
         if (cell := cells.get("path")) != latest_cell:  # the rows of one recording come in turn
             path = _path(cell)
@@ -156,6 +171,8 @@ class RowMaker:
         if "text" in cells and (text := cell_text(cells["text"])):
             if text[0] in "[{":
                 text = self._one_text(cells["text"], columns.names["text"], record.line)
+            elif text[0] == "." and not columns.text_is_a_file and is_pointer(text):
+                raise reject("bad_transcript", "The text only points to a file. Write its words.")
             if columns.text_is_a_file and text:
                 text = cell_text(self._text_files.read(text))
             row.text = text or None
@@ -194,14 +211,28 @@ class RowMaker:
         none = Choice(flags(text=""), "for no text")
         raise self._table.error(offer(problem, choices, none), line)
 
-    def _refuse_unseen(self, record: RawRow, unseen: dict[int, str]) -> None:
-        for index, role in unseen.items():
-            if cell := cell_text(record.cells[index]):
-                name = record.names[index]
-                problem = f"{quoted(name)} is empty in the first rows, and may be the {role}."
-                use = Choice(flags(**{role: name}), some_cells([cell]))
-                leave = Choice(flags(**{role: ""}), "to leave it out")
-                raise self._table.error(offer(f"{problem} Choose:", [use], leave), record.line)
+    def _judge_late_cell(
+        self, record: RawRow, index: int, judged: set[str], columns: Columns
+    ) -> None:
+        """Stop if a cell shows that a column has a role, which the first rows did not show."""
+        value = record.cells[index]
+        if value is None or len(judged) > _MOST_LATE_CELLS or (cell := cell_text(value)) in judged:
+            return
+        judged.add(cell)
+        name = record.names[index]
+        possible = (
+            self._guesses.unused_columns.roles_shown_by(name, cell)
+            if cell not in ("[]", "{}")
+            else []
+        )
+        if roles := [role for role in possible if role not in columns.names]:
+            first_cells = self._first_cells.get(name, [])
+            how = "the same" if first_cells else "empty"
+            problem = f"{quoted(name)} is {how} in the first rows, and may be the {roles[0]}."
+            cells = some_cells([*first_cells[:1], cell])
+            choices = [Choice(flags(**{role: name}), cells) for role in roles]
+            leave = Choice(flags(**{roles[0]: ""}), "to leave it out")
+            raise self._table.error(offer(f"{problem} Choose:", choices, leave), record.line)
 
     def _refuse_pointers(self, cells: list[Any]) -> None:
         """Stop if the texts are only the names of text files."""

@@ -8,7 +8,7 @@ from soundshard.sources.manifest import times
 from soundshard.sources.manifest.choices import Choice, flags, some_cells
 from soundshard.sources.manifest.table import SAMPLE_ROWS, RawRow, as_text
 
-_NESTING_SEARCHED = 3
+_NESTING_SEARCHED = 6
 
 
 class Sample:
@@ -48,6 +48,15 @@ class Sample:
         for row in self.rows:
             add(name, row.get(name), _NESTING_SEARCHED)
         return {key: cells for key, cells in found.items() if cells}
+
+    def listed_objects(self, name: str) -> list[list[dict[str, Any]]]:
+        """The cells of a column that list objects, such as the segments of a clip."""
+        cells = (row.get(name) for row in self.rows)
+        return [
+            cell
+            for cell in cells
+            if isinstance(cell, list) and cell and all(isinstance(item, dict) for item in cell)
+        ]
 
     def choice(self, **columns: str) -> Choice:
         """The flags that give these roles to these columns, with some of their cells."""

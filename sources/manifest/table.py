@@ -55,7 +55,8 @@ class Table(Corpus):
     delimiter: str = ""  # empty for JSON and Parquet, and NUL for a plain list of paths
     encoding: str = ""  # set only if chardet chose it
     roles: dict[str, str] = field(default_factory=dict)  # as --column takes them; set by RowMaker
-    is_users_own: bool = False  # a file that the user named, and not a table that a reader made
+    is_users_own: bool = False  # its columns are the user's, and not those of a known format
+    added_columns: tuple[str, ...] = ()  # those that a reader made from paths
     embedded_audio: str = ""  # what to say if no path names a file, because the table has the audio
     unused: frozenset[str] = frozenset()  # known after the sample; a reader may skip these columns
 

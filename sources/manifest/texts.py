@@ -20,6 +20,10 @@ from soundshard.sources.manifest.table import Table, names_audio
 _QUOTED = r"""'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+\""""
 _PRINTED_LIST = re.compile(rf"\[\s*+(?:(?:{_QUOTED})[\s,]*+)*\]")
 _TEXT_FILE = re.compile(r"(?i)(\S*|\S*[/\\].*)[^\s.]\.(te?xt|trn|tra?ns|lab|wrd|transcript)")
+# What a link or a file of Git LFS or git-annex holds in a copy that was made without that tool.
+_LINK = re.compile(
+    r"\.\.?[/\\]\S*\w\.[a-z]+|/annex/objects/\S+|version https://git-lfs\.github\.com/.*", re.DOTALL
+)
 _SENTENCE_ENDS = (".", "?", "!", "。")
 _UNSPACED_SCRIPTS = re.compile("[\u0e00-\u109f\u1780-\u17ff\u3040-\u9fff]")  # Thai to Chinese
 _FILES_JUDGED_TOGETHER = 200
@@ -37,8 +41,8 @@ def is_sentence(cell: str) -> bool:
 
 
 def is_pointer(text: str) -> bool:
-    """Whether a transcript is only the path of a text file, such as `../data/a1.wav.trn`."""
-    return len(text) < 1024 and _TEXT_FILE.fullmatch(text) is not None
+    """Whether a transcript only points to another file, as `../data/a1.wav.trn` does."""
+    return len(text) < 1024 and bool(_TEXT_FILE.fullmatch(text) or _LINK.fullmatch(text))
 
 
 def printed_list(cell: str) -> list[str] | None:

@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import dataclasses
 import json
 import posixpath
 import re
@@ -18,7 +19,13 @@ from soundshard.sources.corpus import Corpus, SourceOptions
 from soundshard.sources.lines import file_name
 from soundshard.sources.splits import is_split_word, split_in_name
 from soundshard.sources.tools.dataset import ToolDataset
-from soundshard.sources.tools.samples import ALREADY_CUT, Sample, nested_columns, open_samples
+from soundshard.sources.tools.samples import (
+    ALREADY_CUT,
+    TARGET_KEYS,
+    Sample,
+    nested_columns,
+    open_samples,
+)
 
 _SHARD = re.compile(r"(\w+(?:\.\w+)*)-\d{5}-of-(\d{5})\b.*")
 _AUDIO_START = re.compile(
@@ -44,14 +51,15 @@ def read(dataset: ToolDataset) -> Iterator[Corpus]:
     splits = _splits(dataset, [table.path for table in tables])
     with_repeats = _splits_with_repeated_paths(tables, splits)
     names = collections.Counter(zip(splits, (file_name(t.path) for t in tables), strict=True))
+    dataset.used.update(table.path for table in tables)
     for table, split in zip(tables, splits, strict=True):
-        dataset.used.add(table.path)
         name = file_name(table.path)
         if names[split, name] > 1:  # a row's id may be made from this name
             name = printable(dataset.place(table.path))
         paths_are_ids = "id" not in options.columns and split not in with_repeats
         samples = table.samples(name, split, paths_are_ids)
-        corpus = open_samples(name, samples, options, ALREADY_CUT)
+        own_options = dataclasses.replace(options, needs_splits=options.needs_splits and not split)
+        corpus = open_samples(name, samples, own_options, ALREADY_CUT, is_users_own=True)
         corpus.classes = tuple(table.classes.get(table.label, ())) or None
         if table.classes and not corpus.classes and "label" not in options.columns:
             corpus.notes += [
@@ -185,7 +193,7 @@ class _Table:
 
     def _fields(self, file: Any) -> Iterator[dict[str, Any]]:
         """Each row's text, numbers and lists of names. Media and embeddings are not read."""
-        nested = nested_columns(self._options) - {self.column}
+        nested = (nested_columns(self._options) | self._hiding_targets(file)) - {self.column}
         columns = [
             field.name
             for field in file.schema_arrow
@@ -201,6 +209,21 @@ class _Table:
                     is_list = column == self.label or isinstance(fields[column], list)
                     fields[column] = names if is_list else "".join(names)
                 yield fields
+
+    def _hiding_targets(self, file: Any) -> set[str]:
+        """The nested columns with a key such as `text`, if no plain column has such a name."""
+        schema = file.schema_arrow
+        if not set(schema.names).isdisjoint(TARGET_KEYS):
+            return set()
+        leaves = (leaf.split(".") for leaf in self._leaves)
+        holders = {
+            keys[0] for keys in leaves if not set(TARGET_KEYS).isdisjoint(map(str.lower, keys[1:]))
+        }
+        return {
+            field.name
+            for field in schema
+            if field.name in holders and "binary" not in str(field.type)
+        }
 
     def _has_bytes(self, file: Any) -> Iterator[bool]:
         """For each row. Only a row group that mixes both kinds of row has to be read."""

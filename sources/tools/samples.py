@@ -22,6 +22,7 @@ ALREADY_CUT = dict.fromkeys(("offset", "duration", "end", "channel"), "")
 _AUDIO_CELL = "(audio of the sample)"  # a sample may have a field called "path" of its own
 TARGET_KEYS = ("text", "transcript", "transcription", "sentence", "caption", "label", "labels")
 
+_BOOK = "book_meta"  # Libri-Light's description of a book, which is not what the clip says
 _MOST_LEVELS = 4
 _JSON = re.compile(r"\.jsonl?(\.gz)?$", re.I)
 _BLOCKS_OF_A_FIRST_OBJECT = 8
@@ -39,7 +40,11 @@ class Sample(NamedTuple):
 
 
 def open_samples(
-    name: str, samples: Iterable[Sample], options: SourceOptions, roles: Mapping[str, str]
+    name: str,
+    samples: Iterable[Sample],
+    options: SourceOptions,
+    roles: Mapping[str, str],
+    is_users_own: bool = False,
 ) -> Corpus:
     """Read the samples' fields as the columns of a manifest, with all of a manifest's rules."""
     nested = nested_columns(options)
@@ -62,6 +67,7 @@ def open_samples(
     originals, copies = itertools.tee(samples)
     records = (_record(number, sample, nested) for number, sample in enumerate(copies, 1))
     table = Table(kind="samples", name=name, options=options, records=records, rows=rows())
+    table.is_users_own = is_users_own
     return table
 
 
@@ -73,10 +79,15 @@ def nested_columns(options: SourceOptions) -> set[str]:
 
 
 def _record(number: int, sample: Sample, nested: set[str]) -> RawRow:
+    """Nested fields are left out, unless they may hold a text or a label that the record lacks."""
+    has_target = not sample.fields.keys().isdisjoint(TARGET_KEYS)
     cells = {
         name: as_cell(value)
         for name, value in sample.fields.items()
-        if name in nested or _is_flat(value) or _may_hold_a_target(value)
+        if name in nested
+        or _is_flat(value)
+        or _may_hold_a_target(value)
+        or (not has_target and name != _BOOK and _has_objects(value))
     }
     cells[_AUDIO_CELL] = sample.path
     return RawRow(number, tuple(cells), list(cells.values()))
@@ -89,6 +100,10 @@ def _may_hold_a_target(value: Any, levels: int = _MOST_LEVELS) -> bool:
     return any(
         key in TARGET_KEYS or _may_hold_a_target(inner, levels - 1) for key, inner in value.items()
     )
+
+
+def _has_objects(value: Any) -> bool:
+    return isinstance(value[0] if isinstance(value, list) and value else value, dict)
 
 
 def _is_flat(value: Any) -> bool:

@@ -1,5 +1,6 @@
 """Audio with its fields in files beside it, `a.flac` and `a.json`, as WebDataset's tars hold it."""
 
+import bisect
 import re
 import urllib.parse
 from collections.abc import Iterator
@@ -20,7 +21,7 @@ from soundshard.sources.tools.samples import ALREADY_CUT, TARGET_KEYS, Sample, o
 _FIELDS = {"txt": "text", "cls": "label"}
 # Libri-Light's sidecars have neither text nor label, and are known by the last two keys.
 _KNOWN_KEYS = "|".join((*TARGET_KEYS, "book_meta", "voice_activity"))
-_KNOWN_KEY = re.compile(rf'"({_KNOWN_KEYS})"\s*:'.encode())
+_KNOWN_KEY = re.compile(rf'"({_KNOWN_KEYS})"\s*:'.encode(), re.IGNORECASE)
 # How `soundshard export` starts each JSON file, also where a record has no text and no label.
 _EXPORTED = re.compile(rb'\{"id":"(?:[^"\\]|\\.)*","split":"')
 _HEAD_BYTES = 2**16
@@ -87,8 +88,15 @@ def _text(file: File, corpus: FolderCorpus) -> str:
     return " ".join(corpus.transcript(file).values())
 
 
-def _is_audio_or_sidecar(name: str) -> bool:
-    return names.is_audio(name) or name.endswith((".json", ".txt", ".cls"))
+def _is_audio_or_sidecar(file: File) -> bool:
+    key, _, field = file.name.rpartition(".")
+    if field in ("json", *_FIELDS):
+        # Names are sorted, so the files of one key are neighbours.
+        folder, start = file.folder, bisect.bisect_left(file.folder.names, f"{key}.")
+        end = bisect.bisect_left(folder.names, f"{key}/")
+        may_be_respelt = not key.isascii()  # its audio may be named in another Unicode form
+        return may_be_respelt or any(map(names.is_audio, folder.names[start:end]))
+    return names.is_audio(file.name)
 
 
 @layout(

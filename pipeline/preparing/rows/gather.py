@@ -99,19 +99,26 @@ def _read_sources(
         rows_left = request.limit - rows_before if request.limit else None
         layout = corpus.description.layout if corpus.description else ""
         lists_files = layout in ("manifest", "kaldi", "lhotse")
-        split_by_name = ""
+        split_by_name, is_name_used = source_splits.name_of(number), False
+        source_splits.checked_folders.clear()
         for row in itertools.islice(corpus.rows, rows_left):
             row.number, row.source = gathered.count, source.location
             gathered.count += 1
             if options.needs_splits and not row.split:
-                row.split = split_by_name = source_splits.split_of(row, number, lists_files)
+                if split_by_name:
+                    row.split, is_name_used = split_by_name, True
+                elif (
+                    not row.drop
+                    and row.path.rpartition("/")[0] not in source_splits.checked_folders
+                ):
+                    source_splits.check(row, number, lists_files)
             try:
                 resolver.resolve(row, source, number, corpus.transcribed)
             except DropError as error:
                 row.drop = row.drop or error.drop
             yield row
 
-        if split_by_name:
+        if is_name_used:
             corpus.notes.append(
                 f"By its name, it is the split {split_by_name}. SPLIT=SOURCE names another."
             )
@@ -122,6 +129,10 @@ def _read_sources(
         console.say(f"{source.location}: {corpus.kind}, {count(rows, 'row')}")
         for note in corpus.notes:
             console.say(f"  {note}")
+        if gathered.count == request.limit and corpus.may_have_unused_files():
+            # A trial must stop at the same files as the whole build, and only the rows can tell.
+            for _ in corpus.rows:
+                pass
 
 
 def _empty_source_warning(source: NamedSource) -> str:

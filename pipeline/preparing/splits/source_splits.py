@@ -1,12 +1,23 @@
 """The splits that sources' names give, and the stops that keep held-out rows out of training."""
 
 import posixpath
+from collections import defaultdict
 from collections.abc import Sequence
 
 from soundshard.core.errors import SoundshardError, printable
 from soundshard.core.row import DEFAULT_SPLIT, Row
 from soundshard.pipeline.request import NamedSource
-from soundshard.sources.splits import is_subset_name, shared_depth, split_word_in, splits_of_sources
+from soundshard.sources.splits import (
+    is_only_a_split,
+    is_subset_name,
+    repeats_a_target,
+    shared_depth,
+    split_word_in,
+    splits_of_sources,
+    subject_of,
+)
+
+_FOLDERS_REMEMBERED = 100_000
 
 
 class SourceSplits:
@@ -25,23 +36,28 @@ class SourceSplits:
         # One source, or several that name the same split, are simply the data to train on.
         self._names_differ = len(splits) > 1
         self._has_names = any(self._names)
-        self._latest_folder = ""
-        self._example_by_word: dict[str, str] = {}  # a file that goes into train, by its folder
+        # For each subject of folders and each split's word, a file that goes into train.
+        self._examples: dict[frozenset[str], dict[str, str]] = defaultdict(dict)
+        self.checked_folders: set[str] = set()  # their rows need no further `check`
 
-    def split_of(self, row: Row, source_number: int, lists_files: bool) -> str:
-        """The split that the source's name gives, or "" for the default one.
+    def name_of(self, source_number: int) -> str:
+        """The split that a source's name gives, or "" for the default one."""
+        return self._names[source_number] if self._names_differ else ""
+
+    def check(self, row: Row, source_number: int, lists_files: bool) -> None:
+        """Stop if a row that has no split may not belong in the default one.
 
         `lists_files` says that the source is a list whose reader does not look at folders' names.
         """
-        name, location = self._names[source_number], self._locations[source_number]
-        if name and self._names_differ:
-            return name
-        if not row.drop:
-            if not name and self._has_names:
-                raise self._unnamed_source_error(location)
-            if lists_files:
-                self._check_folder(row.path, location)
-        return ""
+        location = self._locations[source_number]
+        if self._has_names and not self._names[source_number]:
+            raise self._unnamed_source_error(location)
+        folder = row.path.rpartition("/")[0]
+        if lists_files:
+            self._check_folder(row, folder, location)
+        if len(self.checked_folders) >= _FOLDERS_REMEMBERED:
+            self.checked_folders.clear()
+        self.checked_folders.add(folder)
 
     def _unnamed_source_error(self, location: str) -> SoundshardError:
         number, name = next((n, name) for n, name in enumerate(self._names) if name)
@@ -52,20 +68,16 @@ class SourceSplits:
             )
         )
 
-    def _check_folder(self, path: str, location: str) -> None:
+    def _check_folder(self, row: Row, folder: str, location: str) -> None:
         """Stop if the file's folders say that it does not belong in the training split."""
-        folder = posixpath.dirname(path)
-        if folder == self._latest_folder:
-            return
-        self._latest_folder = folder
-        parts = folder.split("/")
-        own_folders = parts[shared_depth([parts, location.split("/")]) :]
-        subset = next(filter(is_subset_name, reversed(own_folders)), "")
+        subset = _subset_folder(row, folder, location)
         word = split_word_in(subset).replace("training", "train") or DEFAULT_SPLIT
-        self._example_by_word.setdefault(word, path)
-        is_named_test = split_word_in(posixpath.basename(location)) == "test"
-        if len(self._example_by_word) > 1 or (subset.lower() == "test" and not is_named_test):
-            held_out = next(p for word, p in self._example_by_word.items() if word != DEFAULT_SPLIT)
+        # Among labelled clips, test_tone/ is a class, unless there is a train_tone/ too.
+        examples = self._examples[subject_of(subset) if subset and row.labels else frozenset()]
+        examples.setdefault(word, row.path)
+        is_test = subset.lower() == "test" and split_word_in(posixpath.basename(location)) != "test"
+        if len(examples) > 1 or is_test:
+            held_out = next(path for word, path in examples.items() if word != DEFAULT_SPLIT)
             raise SoundshardError(
                 printable(
                     f"{location} gives no splits, so files such as {held_out} would go into the "
@@ -73,3 +85,14 @@ class SourceSplits:
                     "is meant."
                 )
             )
+
+
+def _subset_folder(row: Row, folder: str, location: str) -> str:
+    """The innermost folder of a row that is named like a split and does not hold the source."""
+    if not split_word_in(folder.removeprefix(location.rpartition("/")[0])):
+        return ""
+    parts = folder.split("/")
+    for name in reversed(parts[shared_depth([parts, location.split("/")]) :]):
+        if (is_subset_name(name) or is_only_a_split(name)) and not repeats_a_target(name, row):
+            return name
+    return ""

@@ -1,14 +1,16 @@
 """Decide which split a row is in."""
 
 import bisect
+import functools
 import hashlib
 import itertools
 import posixpath
 import re
+import unicodedata
 from collections.abc import Mapping
 
 from soundshard.core.drops import reject
-from soundshard.core.errors import UsageError, quoted
+from soundshard.core.errors import SoundshardError, UsageError, quoted
 from soundshard.core.row import DEFAULT_SPLIT, Row
 from soundshard.core.unicode import nfc
 
@@ -42,6 +44,9 @@ class Splitter:
         self._by = by or "id"
         self._renames = renames
         self._known: dict[str, str] = {}
+        # Ids, paths and texts are too many to remember, and their case is no slip of the hand.
+        self._checks_spellings = self._by not in ("id", "path", "text", "label", RECORDING)
+        self._first_spellings: dict[str, tuple[str, str]] = {}  # each with its split
         self.overruled = False  # some row had a split of its own, and --split replaced it
         self.keys: set[str] = set()  # the first few values of --split-by
         for name in (*self._names, *renames.values()):
@@ -54,6 +59,8 @@ class Splitter:
             if len(self.keys) < FEW_KEYS:
                 self.keys.add(key)
             named = self._names[bisect.bisect(self._bounds, _stable_hash(key))]
+            if self._checks_spellings:
+                self._check_spelling(key, named)
         name = named or row.split or DEFAULT_SPLIT
         if name not in self._known:
             composed = nfc(name)
@@ -61,6 +68,16 @@ class Splitter:
                 raise reject("bad_row", f"{quoted(name)} cannot name a split: {_NAME_RULE}.")
             self._known[name] = self._renames.get(composed, composed)
         return self._known[name]
+
+    def _check_spelling(self, key: str, split: str) -> None:
+        """`ANN` and `ann` are probably one speaker, who must not be in two splits."""
+        first, first_split = self._first_spellings.setdefault(_plain_spelling(key), (key, split))
+        if first_split != split:
+            raise SoundshardError(
+                f"--split-by {self._by} would put {quoted(first)} into {first_split} and "
+                f"{quoted(key)} into {split}. If they are the same {self._by}, spell them alike. "
+                "If not, give one of them another name."
+            )
 
     def _key(self, row: Row) -> str:
         key: str | None
@@ -75,6 +92,14 @@ class Splitter:
         if not key:
             raise reject("bad_row", f"The row has no {self._by} to split by. Give it one.")
         return key
+
+
+@functools.lru_cache(maxsize=2**14)
+def _plain_spelling(name: str) -> str:
+    """A name without what typing or a spreadsheet changes: case, spaces, a full stop, zeros."""
+    plain = " ".join(unicodedata.normalize("NFKC", name).casefold().split()).removesuffix(".")
+    number = re.fullmatch(r"0{0,20}(\d+)(\.0+)?", plain)
+    return number[1] if number else plain
 
 
 def _path_in_source(row: Row) -> str:

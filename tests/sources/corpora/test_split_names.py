@@ -7,6 +7,7 @@ from soundshard.pipeline import plan
 from tests.sources.archives.packing import pack
 from tests.sources.archives.test_other_tools import parquet
 from tests.sources.corpora.helpers import make, read, sound
+from tests.sources.manifests.gathering import fields, gather
 
 # The splits that `get_data_patterns` of datasets 5.2.0 gave for folders with these files.
 DATASETS_GIVES = [
@@ -104,15 +105,74 @@ def test_sources_of_which_only_some_name_a_split_stop_the_run(tmp_path):
     assert splits_by_text([train, f"test={other}"]) == {"train.csv": "train", "held.csv": "test"}
 
 
-def test_a_class_may_be_named_like_a_split_if_the_user_says_so(tmp_path):
-    make(tmp_path, ["test_tone/a.wav", "dog/a.wav", "cat/a.wav"])
+@pytest.mark.parametrize(
+    "classes",
+    [
+        ["train_horn", "dog"],
+        ["test_tone", "dog", "cat"],
+        ["engine test", "engine idle", "Train horn", "rain"],
+        ["test_tone", "train_horn", "train", "0", "1"],
+    ],
+    ids=" ".join,
+)
+@pytest.mark.parametrize("clip", ["a.wav", "{}_1.wav"])
+def test_a_split_s_word_in_the_name_of_an_ordinary_class_means_nothing(tmp_path, classes, clip):
+    expected = {f"{name}/{clip.format(name)}": (name,) for name in classes}
+    found = read(make(tmp_path, list(expected)))
+    assert (found.labels, found.sizes) == (expected, {"": len(classes)})
+
+
+@pytest.mark.parametrize(
+    "folders",
+    [
+        ["test", "dog", "cat"],
+        ["flac-test-files", "dog", "cat"],
+        ["my_test_set_2", "dog", "cat"],
+        ["dog_test", "dog", "cat"],
+        ["timit_test", "vctk"],
+        ["libri_train", "libri_holdout"],
+        ["train", "holdout", "extra"],
+        ["train_horn", "test_tone"],
+    ],
+    ids=" ".join,
+)
+def test_a_folder_that_may_be_a_split_is_a_class_only_if_the_user_says_so(tmp_path, folders):
+    expected = {f"{name}/a.wav": (name,) for name in folders}
+    make(tmp_path, list(expected))
     with pytest.raises(SoundshardError, match="pass --source-kind class-folders"):
         read(tmp_path)
     found = read(tmp_path, kind="class-folders")
-    assert (found.labels["test_tone/a.wav"], found.sizes) == (("test_tone",), {"": 3})
+    assert (found.labels, found.sizes) == (expected, {"": len(folders)})
 
 
-@pytest.mark.parametrize("folders", [["test"], ["train", "dev"], ["x", "test-clean"]])
+def test_where_folders_are_no_classes_none_that_names_a_split_goes_into_train(tmp_path):
+    names = [
+        f"{name}/a.{end}" for name in ("timit_test", "vctk", "libri") for end in ("wav", "txt")
+    ]
+    with pytest.raises(SoundshardError, match="timit_test/ is named like a split") as refusal:
+        read(make(tmp_path, names))
+    assert "class-folders" not in str(refusal.value)
+
+
+def test_one_stray_clip_does_not_hide_the_splits_in_the_names_of_the_others(tmp_path):
+    make(tmp_path, ["sample.wav", "train_1.wav", "train_2.wav", "test_1.wav"])
+    with pytest.raises(SoundshardError, match=r"nothing gives a split for .*sample\.wav"):
+        read(tmp_path)
+    assert read(tmp_path, ignore=("sample.wav",)).sizes == {"train": 2, "test": 1}
+
+
+@pytest.mark.parametrize("table", ["m.csv", "metadata.csv"])
+def test_folders_that_are_called_after_a_table_s_labels_are_no_splits(tmp_path, table):
+    lines = "test_tone/a.wav,Test tone\ntrain_horn/a.wav,Train horn\ndog/a.wav,Dog\n"
+    make(tmp_path, ["test_tone/a.wav", "train_horn/a.wav", "dog/a.wav"])
+    make(tmp_path, {table: f"file_name,label\n{lines}"})
+    source = tmp_path if table == "metadata.csv" else tmp_path / table
+    assert fields(gather(source), "split") == [("train",)] * 3
+
+
+@pytest.mark.parametrize(
+    "folders", [["test"], ["train", "dev"], ["x", "test-clean"], ["en_train", "en_test"]]
+)
 def test_a_manifest_without_splits_does_not_put_held_out_folders_in_train(tmp_path, folders):
     clips = {f"{folder}/a.wav": sound(folder) for folder in folders}
     manifest = make(tmp_path, clips | {"m.csv": "\n".join(["path", *clips])}) / "m.csv"

@@ -91,3 +91,17 @@ def test_of_two_columns_of_splits_neither_is_picked(here):
     old, new, _ = choices(refusal("m.csv"))
     assert fields(gather("m.csv", **new), "split") == [("test",), ("train",)]
     assert fields(gather("m.csv", **old), "split") == [("train",), ("test",)]
+
+
+@pytest.mark.parametrize("spellings", [("ann{}", "ANN{}"), ("ann{}", "ann{}."), ("{}", "0{}.0")])
+@pytest.mark.parametrize("column", ["speaker", "singer"])
+def test_two_spellings_of_a_speaker_never_go_into_two_splits(here, column, spellings):
+    def gathering(how, spellings):
+        names = [spelling.format(number) for number in range(20) for spelling in spellings]
+        lines = (f"u{number},a.wav,hi,{name}\n" for number, name in enumerate(names))
+        make(here, {"m.csv": f"id,path,text,{column}\n{''.join(lines)}"})
+        return how("m.csv", split={"train": 0.5, "test": 0.5}, split_by=column)
+
+    assert f"If they are the same {column}, spell them alike." in gathering(refusal, spellings)
+    splits = fields(gathering(gather, spellings[:1] * 2), "split")
+    assert splits[::2] == splits[1::2]
