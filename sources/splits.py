@@ -17,6 +17,7 @@ _WORD = re.compile(SPLIT_WORDS, re.IGNORECASE)
 _WORD_IN_NAME = re.compile(
     rf"(?<![a-z])({SPLIT_WORDS})([-_](?:clean|other))?(?![a-z])", re.IGNORECASE
 )
+_RUN_TOGETHER = re.compile(rf"(?<![a-z])(?:{SPLIT_WORDS})(?:set|data|split)", re.IGNORECASE)
 _SUBSET = re.compile(rf"(?:{SPLIT_WORDS})(?:[-_].+)?", re.IGNORECASE)
 # Words that say how data is stored or divided. They say nothing of what can be heard in it.
 _STORAGE_WORD = re.compile(
@@ -49,6 +50,11 @@ def split_in_name(name: str) -> str:
     """The split that a name gives, or "". `dev-clean` and `dev-other` stay apart."""
     found = _WORD_IN_NAME.findall(name)
     return "".join(found[-1]).lower() if found else ""
+
+
+def has_run_together_split(name: str) -> bool:
+    """Whether a name is like `testset` or `TrainData`, in which the rule finds no split."""
+    return _RUN_TOGETHER.search(name) is not None
 
 
 def subject_of(name: str) -> frozenset[str]:

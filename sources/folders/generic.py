@@ -14,6 +14,7 @@ from soundshard.sources.folders.names import is_array, is_audio, is_text, stem
 from soundshard.sources.folders.tree import File, Folder, NameTest, named
 from soundshard.sources.splits import (
     classes_among,
+    has_run_together_split,
     is_split_word,
     is_subset_name,
     split_in_name,
@@ -116,9 +117,11 @@ def are_splits(folders: list[Folder]) -> bool:
 
 
 def _may_all_be_classes(folders: list[Folder]) -> bool:
-    """As `train_horn` and `test_tone` may: each holds clips, and has a subject of its own."""
+    """As `train_horn` and `test_tone` may: each has its own subject, and clips without texts."""
     subjects = {subject_of(folder.name) for folder in folders} - {frozenset()}
-    return len(subjects) == len(folders) and all(map(_holds_clips_itself, folders))
+    if len(subjects) < len(folders) or any(folder.holds(is_text) for folder in folders):
+        return False
+    return all(map(_holds_clips_itself, folders))
 
 
 def _holds_clips_itself(folder: Folder) -> bool:
@@ -135,6 +138,9 @@ def check_split_folders(top: Folder, layout_name: str) -> None:
     for group, children in _groups(top, _is_clip):
         if group.is_split_final or are_splits(children):
             continue
+        run_together = [child for child in children if has_run_together_split(child.name)]
+        if len(run_together) > 1:
+            raise _split_or_class_error(top, run_together[0], run_together[1:], layout_name)
         if len({split_in_name(child.name) for child in children}) < 2:
             continue
         classes = classes_among([child.name for child in children])
@@ -151,7 +157,8 @@ def check_split_folders(top: Folder, layout_name: str) -> None:
 def _split_or_class_error(
     top: Folder, folder: Folder, siblings: list[Folder], layout_name: str
 ) -> SoundshardError:
-    if unnamed := next((other for other in siblings if not split_in_name(other.name)), None):
+    unnamed = next((other for other in siblings if not split_in_name(other.name)), None)
+    if unnamed and split_in_name(folder.name):
         problem = f"{folder.place} is named like a split, but {unnamed.place} is not."
     else:
         problem = f"{folder.place} and {siblings[0].place} may be splits or classes."

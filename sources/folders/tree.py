@@ -170,7 +170,7 @@ def build_tree(location: str, entries: Iterable[Entry]) -> Folder:
             folders[place], key = None, nfc(name)
             if name not in _CLUTTER_FOLDERS and (parent := folder_at(above)):
                 while key in parent.folders:
-                    key += "/"  # twins that differ only in their Unicode form stay apart
+                    key += "/"  # names that differ only in their Unicode form stay apart
                 folders[place] = parent.folders[key] = Folder(f"{top.path}/{place}", f"{place}/")
         return folders[place]
 

@@ -20,10 +20,13 @@ _LABEL_NAME = re.compile(r"(?!speaker|spk)\w*(label|class|classes|categor(y|ies)
 CLASS_NAME = re.compile(
     r"(emotion|genre|species|intent|scene|instrument|keyword|command)(id|name)?"
 )
-_NO_CLASS_NAME = re.compile(r"\w*(fold|channels|bits?|bitdepth|index|shard|shardid)|unnamed\d*")
+_NO_CLASS_NAME = re.compile(
+    r"\w*(fold|channels|bits?|bitdepth|index|shard|shardid)|(unnamed|num)\w*"
+)
 TRANSLATION_NAME = re.compile(r"(target|tgt)\w+|trans")
 _SPLIT_FLAG_NAME = re.compile(r"(is|in)(train|test|val|valid|validation|dev)|train|test")
 _MOST_SPLITS = 20
+_FEW_ROWS = 10  # so few that each may have a class of its own
 
 
 def target_named(key: str) -> str:
@@ -45,6 +48,9 @@ def flags_a_split(column: str, values: set[str]) -> bool:
 
 def may_number_classes(column: str, cells: list[str]) -> bool:
     if time_hint(column) or _NO_CLASS_NAME.fullmatch(column_key(column)):
+        return False
+    may_count_rows = len(set(cells)) == len(cells) > _FEW_ROWS
+    if may_count_rows:
         return False
     return len(set(cells)) > 1 and all(cell.isdecimal() and len(cell) < 4 for cell in cells)
 

@@ -118,15 +118,15 @@ def _kind(path: str) -> str | None:
         return "cuts"
     if {"sources", "sampling_rate"} <= first.keys():
         return "recordings"
-    if {"recording_id", "start", "duration"} <= first.keys() and _twin(path, "recordings"):
+    if {"recording_id", "start", "duration"} <= first.keys() and _paired_file(path, "recordings"):
         return "supervisions"
     return None
 
 
-def _twin(path: str, kind: str) -> str | None:
+def _paired_file(path: str, kind: str) -> str | None:
     """The other file of a pair of recordings and supervisions."""
-    twin = _renamed(path, kind)
-    return twin if twin != path and storage.stat(twin) else None
+    paired = _renamed(path, kind)
+    return paired if paired != path and storage.stat(paired) else None
 
 
 def _usual_roots(manifest: str) -> list[str]:
@@ -166,9 +166,9 @@ class _Manifest:
         if kind == "cuts":
             yield from self._items(path, _Cut)
             return
-        supervisions = path if kind == "supervisions" else _twin(path, "supervisions")
+        supervisions = path if kind == "supervisions" else _paired_file(path, "supervisions")
         recordings = {}
-        for origin, whole in self._items(_twin(path, "recordings") or path, _Recording):
+        for origin, whole in self._items(_paired_file(path, "recordings") or path, _Recording):
             if isinstance(whole, str):
                 yield origin, whole
             elif supervisions:

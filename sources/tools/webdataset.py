@@ -30,12 +30,14 @@ _HEAD_BYTES = 2**16
 def _beside(audio: File, field: str) -> File | None:
     """WebDataset's key ends at the first dot, and other writers' at the last."""
     keys = (names.stem(audio.name), audio.name.partition(".")[0])
-    return next(filter(None, (audio.folder.file(f"{key}.{field}") for key in keys)), None)
+    endings = (field, field.upper()) if audio.name[-3:].isupper() else (field,)  # A.WAV, A.JSON
+    found = (audio.folder.file(f"{key}.{ending}") for key in keys for ending in endings)
+    return next(filter(None, found), None)
 
 
 def first_sidecar(top: Folder) -> tuple[File, File] | None:
     """A clip and its .json or .cls file, if at least half of the clips have one."""
-    if not top.holds(lambda name: name.endswith((".json", ".cls"))):
+    if not top.holds(lambda name: name.endswith((".json", ".cls", ".JSON", ".CLS"))):
         return None
     clips, with_sidecar, first = 0, 0, None
     for audio in top.files_below(names.is_audio):
@@ -51,7 +53,7 @@ def _is_root(top: Folder) -> bool:
     if not (found := first_sidecar(top)):
         return False
     audio, file = found
-    if file.name.endswith(".cls") or _beside(audio, "txt"):
+    if names.suffix(file.name) == ".cls" or _beside(audio, "txt"):
         return True
     head = storage.read(file.path, 0, _HEAD_BYTES)
     return bool(_KNOWN_KEY.search(head) or _EXPORTED.match(head))
@@ -90,7 +92,7 @@ def _text(file: File, corpus: FolderCorpus) -> str:
 
 def _is_audio_or_sidecar(file: File) -> bool:
     key, _, field = file.name.rpartition(".")
-    if field in ("json", *_FIELDS):
+    if field.lower() in ("json", *_FIELDS):
         # Names are sorted, so the files of one key are neighbours.
         folder, start = file.folder, bisect.bisect_left(file.folder.names, f"{key}.")
         end = bisect.bisect_left(folder.names, f"{key}/")

@@ -73,3 +73,7 @@ def test_of_two_transcripts_for_each_clip_neither_is_picked(tmp_path):
 def test_a_pointer_to_a_transcript_is_no_text(tmp_path, pointer):
     found = read(make(tmp_path, {"a.wav": "", "a.txt": pointer, "b.wav": "", "b.txt": "...and so"}))
     assert (found.drops, found.texts) == ({"a.wav": "bad_transcript"}, {"b.wav": "...and so"})
+
+
+def test_sidecars_are_found_in_upper_case(tmp_path):
+    assert read(make(tmp_path, {"A.WAV": "", "A.JSON": SIDECAR})).texts == {"A.WAV": RAIN}

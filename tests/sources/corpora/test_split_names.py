@@ -133,6 +133,7 @@ def test_a_split_s_word_in_the_name_of_an_ordinary_class_means_nothing(tmp_path,
         ["libri_train", "libri_holdout"],
         ["train", "holdout", "extra"],
         ["train_horn", "test_tone"],
+        ["clean_trainset_wav", "TestData"],
     ],
     ids=" ".join,
 )
@@ -152,6 +153,11 @@ def test_where_folders_are_no_classes_none_that_names_a_split_goes_into_train(tm
     with pytest.raises(SoundshardError, match="timit_test/ is named like a split") as refusal:
         read(make(tmp_path, names))
     assert "class-folders" not in str(refusal.value)
+
+
+def test_folders_with_texts_are_splits_whatever_else_their_names_say(tmp_path):
+    found = read(lay_out(tmp_path, ["train_libri/a.wav", "test_timit/b.wav"]))
+    assert found.splits == {"train_libri/a.wav": "train", "test_timit/b.wav": "test"}
 
 
 def test_one_stray_clip_does_not_hide_the_splits_in_the_names_of_the_others(tmp_path):

@@ -70,9 +70,11 @@ def test_classes_are_offered_as_numbers_and_beside_speakers(here, header):
     assert with_first_choice("m.csv", "labels") == [(("1",),), (("2",),)]
 
 
-def test_folds_are_no_classes(here):
-    make(here, {"m.csv": "path,fold\na.wav,1\nb.wav,2\n"})
-    assert fields(gather("m.csv"), "labels") == [((),)] * 2
+@pytest.mark.parametrize(("column", "different"), [("fold", 2), ("num_words", 2), ("row", 20)])
+def test_folds_counts_and_row_numbers_are_no_classes(here, column, different):
+    lines = "".join(f"u{number},a.wav,{number % different}\n" for number in range(20))
+    make(here, {"m.csv": f"id,path,{column}\n{lines}"})
+    assert fields(gather("m.csv"), "labels") == [((),)] * 20
 
 
 NESTED = [
