@@ -515,8 +515,9 @@ class TestDamage:
     def test_a_later_format(self, say, follow):
         say("a.wav")
         later = dataset_json(Path("out")) | {"format_version": 99}
-        follow({"out/dataset.json": json.dumps(later)}, "b.wav", "--rebuild")
-        assert column("id") == ["b.wav"]
+        files = {"out/dataset.json": json.dumps(later)}
+        follow(files, "b.wav", "build into another folder", "b.wav -o other")
+        assert [record["id"] for record in read("other")] == ["b.wav"]
 
     def test_a_name_of_shards_that_cannot_be_appended_to(self, follow):
         arguments = "a.wav --append --set shards.name={split}-{index}"

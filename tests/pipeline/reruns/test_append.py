@@ -84,7 +84,8 @@ def test_a_removed_or_changed_row_rewrites_only_its_shard(corpus, out, tmp_path,
     build(corpus.manifest, out, **NIGHT, **options)
 
     assert touched(before, files(out)) == [holder]
-    assert old_audio.tobytes() not in b"".join(snapshot(out, ()).values())
+    history = () if change == "excluded" else (".soundshard/history",)
+    assert old_audio.tobytes() not in b"".join(snapshot(out, history).values())
     assert_as_clean(corpus, out, tmp_path / "clean", **options)
 
 
