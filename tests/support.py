@@ -95,11 +95,12 @@ def snapshot(folder, leave_out=("rejects.jsonl", ".soundshard")):
     }
 
 
-def leftovers(out):
-    """What lies in the hidden folder, besides the copy of dataset.json and the kept history."""
-    kept = {file.get("path") for file in dataset_json(out).get("kept_files", {}).values()}
-    hidden = (path for path in out.glob(".soundshard/**/*") if path.is_file())
-    names = {str(path.relative_to(out)) for path in hidden}
+def leftovers(place):
+    """What lies in a dataset's hidden folder, besides its backup and the kept history."""
+    dataset = json.loads(storage.read(f"{place}/dataset.json"))
+    kept = {file.get("path") for file in dataset.get("kept_files", {}).values()}
+    hidden = storage.walk(f"{place}/.soundshard", hidden=True)
+    names = {entry.path.removeprefix(f"{place}/") for entry in hidden}
     return sorted(names - kept - {".soundshard/dataset.json"})
 
 

@@ -49,7 +49,7 @@ def say(tmp_path, monkeypatch, cli):
     monkeypatch.chdir(make(tmp_path, {"a.wav": A, "b.wav": B, "long.wav": LONG}))
 
     def build(arguments):
-        ran = cli("build", *shlex.split(arguments), "-o", "out", "--no-shuffle")
+        ran = cli("build", "-o", "out", *shlex.split(arguments), "--no-shuffle")
         return ran.returncode, ran.stdout + ran.stderr
 
     return build

@@ -41,7 +41,7 @@ def test_shards_and_index_are_those_of_one_worker(corpus, tmp_path, name):
         out = tmp_path / str(workers)
         summary = build(corpus.manifest, out, recipe=RECIPES[name], seed=1, workers=workers)
         assert (summary.counts.rows, summary.counts.decoded) == (3, 3)
-        built.append(snapshot(out, leave_out=("dataset.json",)))
+        built.append(snapshot(out, leave_out=("dataset.json", ".soundshard")))
 
     assert built[0] == built[1]
 

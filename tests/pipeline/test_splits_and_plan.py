@@ -3,7 +3,7 @@ import json
 import pytest
 
 from soundshard.pipeline import build, plan
-from tests.support import Corpus, dataset_json, examples_by_id, snapshot, write_manifest
+from tests.support import Corpus, dataset_json, examples_by_id, snapshot, write_clip, write_manifest
 
 SHARES = {"train": 0.8, "dev": 0.1, "test": 0.1}
 
@@ -16,9 +16,10 @@ def splits_of(out):
 
 @pytest.fixture
 def rows(tmp_path):
-    Corpus(tmp_path, count=1, samples=32)
+    for number in range(1000):  # --split refuses to put the same audio into two splits
+        write_clip(tmp_path / f"{number}.wav", 32, seed=number)
     return [
-        {"path": "00.wav", "id": f"u{n}", "speaker": f"s{n % 97}", "room": f"r{n % 41}"}
+        {"path": f"{n}.wav", "id": f"u{n}", "speaker": f"s{n % 97}", "room": f"r{n % 41}"}
         for n in range(1000)
     ]
 
@@ -35,7 +36,7 @@ def test_a_row_keeps_its_split_as_the_corpus_grows(rows, tmp_path):
 
 def test_the_hash_that_splits_rows_never_changes(rows, tmp_path, out):
     # The SHA-256 of "a" starts with ca, that of "b" with 3e; the halves go in order of name.
-    rows = [{"path": "00.wav", "id": name} for name in "ab"]
+    rows = [{"path": f"{n}.wav", "id": name} for n, name in enumerate("ab")]
 
     build(write_manifest(tmp_path / "m.csv", rows), out, split={"train": 0.5, "test": 0.5})
 

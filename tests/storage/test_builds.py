@@ -13,6 +13,7 @@ import soundfile
 from soundshard import storage
 from soundshard.pipeline import SoundshardError, build, load, read, verify
 from tests.storage.corpus import add_clips, description, published_audio, shards, write_manifest
+from tests.support import leftovers
 
 LONG_ENOUGH = 120  # only so that a broken test ends
 
@@ -43,7 +44,7 @@ def test_a_dataset_on_a_store_is_built_verified_and_loaded(bucket, clips, run):
     run()
     assert published_audio(out) == clips
     assert verify(out).records == 20
-    assert not list(storage.walk(bucket / "out/.soundshard", hidden=True))
+    assert leftovers(bucket / "out") == []
     for records in (read(out), load(out).as_numpy_iterator()):
         found = {record["id"]: record["audio"].tobytes() for record in records}
         assert sorted(found.values()) == sorted(clips.values())

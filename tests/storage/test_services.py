@@ -11,6 +11,7 @@ from soundshard.storage import StorageError, gcs
 from tests.storage.corpus import add_clips, published_audio
 from tests.storage.emulators import forget_clients
 from tests.storage.proxy import backblaze, ceph, old_minio, requester_pays
+from tests.support import leftovers
 
 TEXT = random.Random(0).randbytes(300_000).hex().encode()
 
@@ -89,7 +90,7 @@ def test_other_services_take_a_build_and_are_left_unlocked(s3_bucket, service, m
     build(s3_bucket / "corpus", s3_bucket / "out", num_shards=1, quiet=True)
     assert verify(s3_bucket / "out").records == 2
     assert published_audio(s3_bucket / "out") == clips
-    assert not list(storage.walk(s3_bucket / "out/.soundshard", hidden=True))
+    assert leftovers(s3_bucket / "out") == []
 
 
 def test_nobody_pays_for_a_bucket_without_saying_so(s3_bucket):

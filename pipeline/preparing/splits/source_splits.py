@@ -1,6 +1,7 @@
 """The splits that sources' names give, and the stops that keep held-out rows out of training."""
 
 import posixpath
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -18,6 +19,7 @@ from soundshard.sources.splits import (
 )
 
 _FOLDERS_REMEMBERED = 100_000
+_PUBLIC_SUBSET = re.compile(r"/(dev|test)-(clean|other)/")  # of LibriSpeech and its descendants
 
 
 class SourceSplits:
@@ -38,6 +40,7 @@ class SourceSplits:
         self._has_names = any(self._names)
         # For each subject of folders and each split's word, a file that goes into train.
         self._examples: dict[frozenset[str], dict[str, str]] = defaultdict(dict)
+        self.warnings: list[str] = []
         self.checked_folders: set[str] = set()  # their rows need no further `check`
 
     def name_of(self, source_number: int) -> str:
@@ -76,15 +79,19 @@ class SourceSplits:
         examples = self._examples[subject_of(subset) if subset and row.labels else frozenset()]
         examples.setdefault(word, row.path)
         is_test = subset.lower() == "test" and split_word_in(posixpath.basename(location)) != "test"
-        if len(examples) > 1 or is_test:
-            held_out = next(path for word, path in examples.items() if word != DEFAULT_SPLIT)
-            raise SoundshardError(
-                printable(
-                    f"{location} gives no splits, so files such as {held_out} would go into the "
-                    f"split {DEFAULT_SPLIT}. Add a split column, or write train=SOURCE if that "
-                    "is meant."
-                )
-            )
+        if len(examples) == 1 and not is_test:
+            return
+        seen = [*examples.items(), (word, row.path)]
+        paths = [path for split, path in seen if split != DEFAULT_SPLIT]
+        held_out = next((path for path in paths if not _PUBLIC_SUBSET.search(path)), paths[0])
+        problem = printable(
+            f"{location} gives no splits, so files such as {held_out} would go into the split "
+            f"{DEFAULT_SPLIT}. Add a split column, or write train=SOURCE if that is meant."
+        )
+        # Manifests often list these subsets together on purpose, for instance to try a recipe.
+        if not _PUBLIC_SUBSET.search(held_out):
+            raise SoundshardError(problem)
+        self.warnings = self.warnings or [problem]
 
 
 def _subset_folder(row: Row, folder: str, location: str) -> str:

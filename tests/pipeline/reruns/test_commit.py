@@ -185,7 +185,6 @@ def edited(old, new):
         edited("train-00000", "train-00700"),
         edited('"checksum"', '"checksun"'),
         edited('"format_version": 1', '"format_version": 0'),
-        edited('"format_version": 1', '"format_version": 3'),
         lambda path: path.write_bytes(path.read_bytes()[:900]),
         Path.unlink,
     ],

@@ -80,7 +80,7 @@ def test_a_fault_at_any_step_of_publishing_is_survived(where, request, tmp_path,
     old, new = shards_in(f"{tmp_path}/old"), shards_in(f"{tmp_path}/new")
 
     place, states, before_publishing = f"{root}/out", [], []
-    for file in (tmp_path / "old").iterdir():
+    for file in (tmp_path / "old").glob("[!.]*"):
         storage.write(f"{place}/{file.name}", file.read_bytes())
     with monkeypatch.context() as patch:
         patch.setattr(
@@ -105,7 +105,7 @@ def test_a_fault_at_any_step_of_publishing_is_survived(where, request, tmp_path,
 
         assert build(corpus.manifest, place, **options).counts.decoded == 0
         assert state_of(place, old, new) == "new"
-        assert list(storage.walk(f"{place}/.soundshard", hidden=True)) == []
+        assert leftovers(place) == []
     assert [state for state, _ in itertools.groupby(states)] == ["old", "new"]
 
 

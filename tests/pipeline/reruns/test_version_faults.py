@@ -49,7 +49,7 @@ def shards_by_name(place):
     return {storage.read(entry.path) for entry in entries if entry.path.endswith(".tfrecord")}
 
 
-def leftovers(place):
+def unlisted_files(place):
     dataset = open_dataset(place)
     listed = [*dataset.all_files(), *dataset.kept_files.values()]
     names = {entry.path.removeprefix(f"{place}/") for entry in storage.walk(place, hidden=True)}
@@ -85,7 +85,7 @@ def test_a_night_that_is_cut_off_at_any_step_of_publishing(corpus, place, monkey
     for state in states:
         restore(place, state)
         assert build(corpus.manifest, place, **OPTIONS).version == 3
-        assert leftovers(place) == set()
+        assert unlisted_files(place) == set()
         assert shards_by_name(place) == new_shards
     assert verified_records(place) == {2: 5, 3: 6}
 
@@ -101,4 +101,4 @@ def test_a_rollback_that_is_cut_off_at_any_step(corpus, place, monkeypatch):
         restore(place, start)
 
     assert step > 8
-    assert leftovers(place) == set()
+    assert unlisted_files(place) == set()

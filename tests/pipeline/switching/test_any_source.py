@@ -131,7 +131,8 @@ def test_audio_that_a_real_corpus_lacks_is_in_the_rejects(corpora, tmp_path, nam
 
 
 def test_of_the_format_samples_only_bad_files_are_rejected(corpora, tmp_path):
-    soundshard(tmp_path, f"build '{corpora}/formats' -o out", status=1)
+    flags = "--source-kind class-folders --ignore '*.tsv' --ignore '*.txt' --ignore '*.raw'"
+    soundshard(tmp_path, f"build '{corpora}/formats' -o out {flags}", status=1)
     lines = table(corpora / "formats/expected.tsv")
     bad = {line["path"].rpartition("/")[2] for line in lines if line["expect"] == "reject"}
     assert dropped(tmp_path / "out").keys() == bad - {"mono.raw"}  # which is not taken for audio

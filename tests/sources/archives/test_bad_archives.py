@@ -111,7 +111,7 @@ def test_no_name_or_link_leads_outside(tmp_path, files, out, kind):
         add(tar, "soft.wav", type=tarfile.SYMTYPE, linkname=f"{tmp_path}/private.wav")
         add(tar, "near.wav", type=tarfile.SYMTYPE, linkname="../../private.wav")
         add(tar, "hard.wav", type=tarfile.LNKTYPE, linkname=f"{tmp_path}/private.wav")
-    counts = build(archive, out, source_kind="flat", max_rejects=3, quiet=True).counts
+    counts = build({"train": archive}, out, source_kind="flat", max_rejects=3, quiet=True).counts
     assert (counts.kept, counts.rejected) == (2, 3)
     assert {line["reason"] for line in jsonl(out / "rejects.jsonl")} == {"missing"}
     assert not [*tmp_path.parent.glob("up.wav"), *tmp_path.rglob("up.wav")]

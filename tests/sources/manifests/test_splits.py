@@ -105,3 +105,10 @@ def test_two_spellings_of_a_speaker_never_go_into_two_splits(here, column, spell
     assert f"If they are the same {column}, spell them alike." in gathering(refusal, spellings)
     splits = fields(gathering(gather, spellings[:1] * 2), "split")
     assert splits[::2] == splits[1::2]
+
+
+def test_a_manifest_may_list_librispeechs_subsets_together(here):
+    paths = ["train-clean-100/a.wav", "test-clean/b.wav"]
+    make(here, {**dict.fromkeys(paths, ""), "m.csv": "\n".join(["path", *paths])})
+    (warning,) = gather("m.csv").warnings
+    assert "test-clean/b.wav would go into the split train" in warning
