@@ -129,11 +129,11 @@ def _read_sources(
         console.say(f"{source.location}: {corpus.kind}, {count(rows, 'row')}")
         for note in corpus.notes:
             console.say(f"  {note}")
-    gathered.warnings += source_splits.warnings
         if gathered.count == request.limit and corpus.may_have_unused_files():
-            # A trial must stop at the same files as the whole build, and only the rows can tell.
+            # A run with --limit must stop at the same files as the whole build, and only the rows can tell.
             for _ in corpus.rows:
                 pass
+    gathered.warnings += source_splits.warnings
 
 
 def _empty_source_warning(source: NamedSource) -> str:
