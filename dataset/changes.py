@@ -1,6 +1,6 @@
 """Count the records that one version adds, changes and removes, reading only shards that differ."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -28,10 +28,10 @@ class Changes:
 
 @dataclass(frozen=True)
 class Indexed:
-    """A version's splits, and its index unless that is damaged."""
+    """A version's splits, and a way to open its index, which gives None if that is damaged."""
 
     splits: Mapping[str, Split]
-    index: IndexFile | None
+    open_index: Callable[[], IndexFile | None]
 
     def shards_not_in(self, other: "Indexed") -> dict[str, str]:
         """The split of each shard that `other` lacks, by the shard's path."""
@@ -45,8 +45,8 @@ class Indexed:
 
     def tables(self, shards: Mapping[str, str]) -> Iterator[tuple[str, Table]]:
         """The index of these shards, part by part, each with its split."""
-        if self.index and shards:
-            for path, table in self.index.by_shard(["id", "length", "crc"]):
+        if shards and (index := self.open_index()):
+            for path, table in index.by_shard(["id", "length", "crc"]):
                 if path in shards:
                     yield shards[path], table
 

@@ -99,6 +99,8 @@ def row_ids_of(record_id: str) -> Iterator[str]:
 
 def read_exclusions(published: Published) -> Exclusions:
     if not published.has_file(EXCLUSIONS):
+        if not published.dataset.counts.filtered:
+            return Exclusions()
         # Datasets from before this file existed list their excluded rows only as filtered.
         lines = (line for line in published.listed(FILTERED) if line.reason == EXCLUDED)
         return Exclusions(rows=[ExcludedRow(line.id, line.id, line.path) for line in lines])

@@ -105,8 +105,9 @@ def _remembered_files(job: Job, current: Published, restored: Published) -> Iter
 
 def _entry(current: Published, dataset: Dataset, target: Version) -> Version:
     restored = Published(current.folder, dataset)
-    before = Indexed(current.dataset.splits, current.index)
-    changes = count_changes(before, Indexed(dataset.splits, restored.index), with_examples=False)
+    before = Indexed(current.dataset.splits, lambda: current.index)
+    after = Indexed(dataset.splits, lambda: restored.index)
+    changes = count_changes(before, after, with_examples=False)
     entry = new_version(current.dataset.version + 1, dataset, changes)
     entry.sources, entry.settings, entry.restores = target.sources, target.settings, target.version
     return entry

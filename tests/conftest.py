@@ -52,6 +52,8 @@ SLOW = (
     "tests/processing/features/test_librosa_kinds.py",
     "tests/pipeline/test_contents.py::test_log_mel_records_equal_librosas",
     "tests/dataset/reading/test_example.py",
+    "tests/dataset/reading/test_load.py::test_every_layout",
+    "tests/dataset/reading/test_load.py::test_workers",
     "tests/pipeline/switching/test_any_source.py",
     "tests/pipeline/switching/test_golden.py",
     "tests/pipeline/switching/test_memory.py",

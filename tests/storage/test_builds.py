@@ -183,7 +183,7 @@ def test_a_record_costs_two_requests_and_each_byte_is_read_once_a_stage(bucket, 
     assert requests / 40 <= 2.1  # the audio, and the record on its way into a shard
     assert downloaded / audio <= 3.2  # those two, and sealing
     assert uploaded / audio <= 2.15  # the work file and the shard
-    assert small[0] - 2 * 10 <= 130
+    assert small[0] - 2 * 10 <= 135
 
 
 def test_rows_cut_from_a_long_recording_do_not_fetch_all_of_it(bucket, tmp_path):

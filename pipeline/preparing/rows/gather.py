@@ -130,7 +130,7 @@ def _read_sources(
         for note in corpus.notes:
             console.say(f"  {note}")
         if gathered.count == request.limit and corpus.may_have_unused_files():
-            # A run with --limit must stop at the same files as the whole build, and only the rows can tell.
+            # With --limit, the same files must stop the run. Only the rows tell which are used.
             for _ in corpus.rows:
                 pass
     gathered.warnings += source_splits.warnings
