@@ -58,9 +58,8 @@ def test_shares_give_the_same_index_in_any_order(corpus, tmp_path, monkeypatch):
     monkeypatch.setattr(schedule, "usable_cores", lambda: 3)  # a small job stays in one process
     build(corpus.manifest, tmp_path / "shared", recipe=WINDOWS, seed=1)
 
-    assert snapshot(tmp_path / "shared", "dataset.json") == snapshot(
-        tmp_path / "whole", "dataset.json"
-    )
+    of_the_run = "dataset.json", ".soundshard"
+    assert snapshot(tmp_path / "shared", of_the_run) == snapshot(tmp_path / "whole", of_the_run)
 
 
 def test_a_refused_run_keeps_what_each_worker_made(corpus, out):

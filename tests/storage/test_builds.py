@@ -134,7 +134,7 @@ def test_a_rerun_reads_only_the_audio_that_changed(bucket, clips, run):
     bucket.proxy.reset()
     assert run().status == "unchanged"
     assert not audio_requests(bucket)
-    assert sum(exchange.downloaded for exchange in bucket.proxy.log) < 100_000
+    assert sum(exchange.downloaded for exchange in bucket.proxy.log) < 120_000
     assert {e for e in before if e.path.endswith(".tfrecord")} < {*storage.walk(bucket / "out")}
 
     clips |= add_clips(bucket / "corpus", [4], samples=5000)

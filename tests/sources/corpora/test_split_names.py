@@ -177,7 +177,7 @@ def test_folders_that_are_called_after_a_table_s_labels_are_no_splits(tmp_path, 
 
 
 @pytest.mark.parametrize(
-    "folders", [["test"], ["train", "dev"], ["x", "test-clean"], ["en_train", "en_test"]]
+    "folders", [["test"], ["train", "dev"], ["x", "test-set"], ["en_train", "en_test"]]
 )
 def test_a_manifest_without_splits_does_not_put_held_out_folders_in_train(tmp_path, folders):
     clips = {f"{folder}/a.wav": sound(folder) for folder in folders}
