@@ -2,7 +2,7 @@
 
 import click
 
-from soundshard.core.errors import SoundshardError, one_line
+from soundshard.core.errors import SoundshardError, UsageError, one_line
 
 
 @click.command("inspect")
@@ -68,6 +68,8 @@ def command(
                     inspection.save(found, storage.absolute(save), sample_rate)
                     lines += ["", f"Saved {save}"]
             click.echo("\n".join(map(one_line, lines)))
-    except SoundshardError as error:  # a path in the message may hold a line break
+    except UsageError:
+        raise  # it names only what the user typed, and may list the versions on several lines
+    except SoundshardError as error:  # a shard's name in the message may hold a line break
         error.args = (one_line(str(error)),)
         raise

@@ -261,6 +261,7 @@ def test_the_commands_show_the_version_that_is_named(night, cli, tmp_path):
         assert ("1.wav" in page.read_text().partition('id="rejected"')[2]) == (number == 1)
         cli("export", out, "--to", "parquet", "-o", tmp_path / text, *flags)
         assert set(pq.read_table(tmp_path / text / "data")["text"].to_pylist()) == {text}
+    assert "Its versions are:\n  2: " in cli("inspect", out, "--version", "second").stderr
     assert "is a file" in cli("inspect", page, "--version", "1").stderr
     current_shard = next(out.glob("*.tfrecord"))
     assert "part of the dataset" in cli("report", out, "--version", "1", "-o", current_shard).stderr
