@@ -56,7 +56,7 @@ def available_versions(folder: str, current: Dataset) -> list[Version]:
     kept = [file for file in current.kept_files.values() if file.path]
     present = stored_paths(folder) if kept else set()
     missing = [file for file in kept if file.path not in present]
-    return [entry for entry in current.kept_versions if not _any_serves(missing, entry.version)]
+    return [entry for entry in current.kept_versions if not _any_in_version(missing, entry.version)]
 
 
 def stored_paths(folder: str) -> set[str]:
@@ -177,5 +177,5 @@ def _newest_within(spans: Iterable[tuple[int, int]], numbers: list[int]) -> int 
     return max(found, default=None)
 
 
-def _any_serves(files: Iterable[KeptFile], version: int) -> bool:
-    return any(file.serves(version) for file in files)
+def _any_in_version(files: Iterable[KeptFile], version: int) -> bool:
+    return any(file.is_in_version(version) for file in files)

@@ -131,7 +131,7 @@ class HistoryUpdate:
         self, file: File, kept: KeptFile, versions: list[Version]
     ) -> list[Version]:
         """A version that has lost a file cannot be kept. The user must give up a tagged one."""
-        lost = [entry for entry in versions if kept.serves(entry.version)]
+        lost = [entry for entry in versions if kept.is_in_version(entry.version)]
         folder = self.old.folder
         for entry in lost:
             if entry.tags:

@@ -134,7 +134,7 @@ class KeptFile(msgspec.Struct, omit_defaults=True):
     spans: list[tuple[int, int]]  # the first and the last of each run of versions that had it
     path: str | None = None  # None while the current version has the file too
 
-    def serves(self, version: int) -> bool:
+    def is_in_version(self, version: int) -> bool:
         return any(first <= version <= last for first, last in self.spans)
 
 

@@ -12,7 +12,7 @@ from soundshard.dataset.changes import Indexed, count_changes, new_version
 from soundshard.dataset.exclusions import Exclusions, read_exclusions
 from soundshard.dataset.history import VersionName
 from soundshard.dataset.history_update import HistoryUpdate
-from soundshard.dataset.model import EXCLUSIONS, HELD_OUT, Dataset, File, Version, open_dataset
+from soundshard.dataset.model import EXCLUSIONS, HELD_OUT, File, Version, open_dataset
 from soundshard.dataset.published import Published
 from soundshard.pipeline.publishing import claim
 from soundshard.storage.intact import stamp_if_intact
@@ -45,7 +45,8 @@ def _roll_back(job: Job, to: VersionName | None) -> Version:
     dataset = history.version_of(job.out, current.dataset, target)
     dataset.files = [file for file in dataset.files if file.path not in (EXCLUSIONS, HELD_OUT)]
     list(storage.map_near(job.out, lambda f: _stage(job, f, target), dataset.all_files()))
-    dataset.files += _remembered_files(job, current, Published(job.out, dataset))
+    restored = Published(job.out, dataset)
+    dataset.files += _remembered_files(job, current, restored)
 
     old_files = ownership.our_files(job.out, current)
     names = [file.path for file in dataset.all_files()]
@@ -54,7 +55,7 @@ def _roll_back(job: Job, to: VersionName | None) -> Version:
 
     dataset.run, dataset.warnings = job.run, []
     dataset.created = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
-    entry = _entry(current, dataset, target)
+    entry = _entry(current, restored, target)
     HistoryUpdate(current, dataset, entry).prepare(lambda earlier, *_: earlier, Exclusions())
     claim.check(job)
     committed = commit.commit(job.out, dataset, old_files, stamp)
@@ -103,11 +104,10 @@ def _remembered_files(job: Job, current: Published, restored: Published) -> Iter
         yield File(path=name, bytes=len(data), sha256=sha256, waiting=waiting)
 
 
-def _entry(current: Published, dataset: Dataset, target: Version) -> Version:
-    restored = Published(current.folder, dataset)
+def _entry(current: Published, restored: Published, target: Version) -> Version:
     before = Indexed(current.dataset.splits, lambda: current.index)
-    after = Indexed(dataset.splits, lambda: restored.index)
+    after = Indexed(restored.dataset.splits, lambda: restored.index)
     changes = count_changes(before, after, with_examples=False)
-    entry = new_version(current.dataset.version + 1, dataset, changes)
+    entry = new_version(current.dataset.version + 1, restored.dataset, changes)
     entry.sources, entry.settings, entry.restores = target.sources, target.settings, target.version
     return entry

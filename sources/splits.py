@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from soundshard.core.row import Row
+from soundshard.core.unicode import letters_and_digits
 
 SPLIT_WORDS = "training|train|dev|validation|valid|val|testing|test|evaluation|eval"
 
@@ -106,11 +107,7 @@ def _looks_like_a_class(name: str) -> bool:
 def repeats_a_target(name: str, row: Row) -> bool:
     """Whether a folder is called after the row's label or speaker, and so names no split."""
     targets = filter(None, (*row.labels, row.speaker))
-    return _letters_and_digits(name) in map(_letters_and_digits, targets)
-
-
-def _letters_and_digits(name: str) -> str:
-    return "".join(filter(str.isalnum, name.casefold()))
+    return letters_and_digits(name) in map(letters_and_digits, targets)
 
 
 def split_in_folders(folders: Iterable[str]) -> str:

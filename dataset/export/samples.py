@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from soundshard.core.errors import SoundshardError, quoted
+from soundshard.core.unicode import letters_and_digits
 from soundshard.dataset.model import Split
 from soundshard.dataset.reading import media
 from soundshard.dataset.reading.dataframe import label_names
@@ -101,24 +102,20 @@ class Samples:
 
 def _exported_names(keys: Collection[str], reserved: set[str]) -> dict[str, str]:
     """A name for each key: its own, or `column_KEY` if it could be taken for another key."""
-    taken = {_simplified(name) for name in reserved}
+    # A build finds columns by name without regard to case or punctuation.
+    taken = {letters_and_digits(name) for name in reserved}
     targets = {"text", "speaker"}.intersection(keys)
-    in_use = {_simplified(key) for key in keys}
+    in_use = {letters_and_digits(key) for key in keys}
     names = {}
     for key in keys:
         name = key
-        resembles_a_target = _simplified(key) in targets and key not in targets
-        if _simplified(key) in taken or resembles_a_target:
-            while _simplified(name) in in_use:
+        resembles_a_target = letters_and_digits(key) in targets and key not in targets
+        if letters_and_digits(key) in taken or resembles_a_target:
+            while letters_and_digits(name) in in_use:
                 name = f"column_{name}"
-            in_use.add(_simplified(name))
+            in_use.add(letters_and_digits(name))
         names[key] = name
     return names
-
-
-def _simplified(name: str) -> str:
-    """A build finds columns by name without regard to case or punctuation."""
-    return "".join(filter(str.isalnum, name.casefold()))
 
 
 def _audio_key(split: Split) -> str | None:

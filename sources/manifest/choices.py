@@ -40,5 +40,11 @@ def offer(problem: str, choices: Sequence[Choice], last: Choice | None = None) -
     return f"{text}\n  {last.flags:{width}}   {last.result}" if last else text
 
 
+def offer_for_role(problem: str, choices: Sequence[Choice], role: str) -> str:
+    """Like `offer`, with a last choice that gives the role to no column."""
+    none = Choice(flags(**{role: ""}), "for none of these")
+    return offer(f"{problem}. Choose:", choices, none)
+
+
 def _shortened(cell: str) -> str:
     return quoted(cell if len(cell) <= _CHARACTERS_SHOWN else cell[:_CHARACTERS_SHOWN] + "…")

@@ -7,9 +7,9 @@ role, the run stops and shows the choices.
 import re
 from collections import Counter
 
-from soundshard.core.errors import SoundshardError, quoted
+from soundshard.core.errors import quoted
 from soundshard.sources.manifest import nested
-from soundshard.sources.manifest.choices import Choice, flags, offer
+from soundshard.sources.manifest.choices import Choice, flags, offer, offer_for_role
 from soundshard.sources.manifest.clues import (
     LIKELY_NAMES,
     TRANSLATION_NAME,
@@ -122,7 +122,9 @@ class Guesses:
     def _take_the_only(self, role: str, columns: list[str]) -> None:
         if len(columns) > 1:
             choices = [self._sample.choice(**{role: name}) for name in columns]
-            raise self._error(f"{shown(columns)} could each be the {role}", choices, role)
+            raise self._table.error(
+                offer_for_role(f"{shown(columns)} could each be the {role}", choices, role)
+            )
         if columns:
             self.roles.take(role, columns[0])
 
@@ -132,7 +134,9 @@ class Guesses:
         is_by_name = "label" not in roles.chosen and column_key(label) == "category"
         if is_by_name and "text" in roles.taken and self.cuts:
             problem = f"beside timed transcripts, {quoted(label)} may only describe the recording"
-            raise self._error(problem, [self._sample.choice(label=label)], "label")
+            raise self._table.error(
+                offer_for_role(problem, [self._sample.choice(label=label)], "label")
+            )
 
     def _check_ids(self) -> None:
         """A column such as `audio_id` may name the recording, and not the clip."""
@@ -191,10 +195,6 @@ class Guesses:
             if role != "text" or not self.roles.chosen.get("text_file"):
                 settled[role] = name
         return self._table.roles | settled | self.roles.settings
-
-    def _error(self, problem: str, choices: list[Choice], role: str) -> SoundshardError:
-        none = Choice(flags(**{role: ""}), "for none of these")
-        return self._table.error(offer(f"{problem}. Choose:", choices, none))
 
 
 def may_matter(column: str) -> bool:

@@ -2,8 +2,8 @@
 
 import re
 
-from soundshard.core.errors import SoundshardError, quoted
-from soundshard.sources.manifest.choices import Choice, flags, offer, some_cells
+from soundshard.core.errors import quoted
+from soundshard.sources.manifest.choices import Choice, flags, offer_for_role, some_cells
 from soundshard.sources.manifest.clues import (
     CLASS_NAME,
     LIKELY_NAMES,
@@ -48,7 +48,7 @@ class UnusedColumns:
                 choices.append(self._sample.choice(split=name))
         if choices:
             problem = "all rows would go into train, but a column may hold their splits"
-            raise self._error(problem, choices, "split")
+            raise self._table.error(offer_for_role(problem, choices, "split"))
 
     def check_targets(self) -> None:
         """Stop if the records would lack a label or a text that a column may hold."""
@@ -73,7 +73,7 @@ class UnusedColumns:
         if choices:
             lacking = "no label" if "text" in roles.taken else "no text and no label"
             problem = f"the records would have {lacking}, but a column may hold them"
-            raise self._error(problem, choices, "label")
+            raise self._table.error(offer_for_role(problem, choices, "label"))
 
     def _choices_in_list(self, column: str) -> list[Choice]:
         """For a column that lists objects with a text or a label, as `[{"text": "…"}]` does."""
@@ -165,7 +165,3 @@ class UnusedColumns:
 
     def _may_lack_labels(self) -> bool:
         return self._roles.is_open("label") and "label_id" not in self._roles.taken
-
-    def _error(self, problem: str, choices: list[Choice], role: str) -> SoundshardError:
-        none = Choice(flags(**{role: ""}), "for none of these")
-        return self._table.error(offer(f"{problem}. Choose:", choices, none))

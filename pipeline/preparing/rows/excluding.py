@@ -46,9 +46,9 @@ class Excluder:
         if both := listed & readmitted:
             raise UsageError(f"{quoted(min(both))} is in both --exclude and --readmit.")
         before = _remembered(request, earlier)
-        self._never_excluded = readmitted - before.names - {row.name for row in before.rows}
-        self._readmitted = (before.readmitted | (readmitted - self._never_excluded)) - listed
-        self._never_excluded -= before.readmitted
+        excluded_before = before.names | {row.name for row in before.rows}
+        self._never_excluded = readmitted - excluded_before - before.readmitted
+        self._readmitted = (before.readmitted | (readmitted & excluded_before)) - listed
         self._names = (before.names | listed) - readmitted
         self._new_names = listed - before.names
         self._names |= excluded_from_sources(request) - self._readmitted
@@ -93,7 +93,8 @@ class Excluder:
                     misspellings.compare(row)
             yield row
 
-        for name in sorted(misspellings.found.keys() - self._found_names):
+        if misspelt := misspellings.found.keys() - self._found_names:
+            name = min(misspelt)
             raise SoundshardError(
                 f"--exclude lists {quoted(name)}, which is no id or speaker, but "
                 f"{quoted(misspellings.found[name])} is. Write it exactly, or take the line out."

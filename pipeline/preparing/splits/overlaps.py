@@ -20,8 +20,8 @@ def time_range(row: Row) -> tuple[float, float]:
     return start, start + (row.duration or math.inf)
 
 
-def check_overlaps(rows: Iterable[Row], dealt_sources: Collection[str], by: str | None) -> None:
-    """`dealt_sources` are those whose rows got their split from --split. `rows` is read twice."""
+def check_overlaps(rows: Iterable[Row], assigned_sources: Collection[str], by: str | None) -> None:
+    """--split chose the splits of the rows from `assigned_sources`. `rows` is read twice."""
     shared = _files_in_several_splits(rows)
     if not shared:
         return
@@ -30,8 +30,8 @@ def check_overlaps(rows: Iterable[Row], dealt_sources: Collection[str], by: str 
         if row.drop is None and _file_key(row) in shared:
             rows_by_file.add(_file_key(row), row)
     for key in rows_by_file.repeated_keys():
-        if pair := _overlapping_pair(rows_by_file[key], dealt_sources):
-            raise _refusal(*pair, dealt_sources, by)
+        if pair := _overlapping_pair(rows_by_file[key], assigned_sources):
+            raise _refusal(*pair, assigned_sources, by)
 
 
 def _file_key(row: Row) -> int:
@@ -48,24 +48,24 @@ def _files_in_several_splits(rows: Iterable[Row]) -> set[int]:
     return set(keys[counts > 1].tolist())
 
 
-def _overlapping_pair(rows: list[Row], dealt_sources: Collection[str]) -> tuple[Row, Row] | None:
+def _overlapping_pair(rows: list[Row], assigned_sources: Collection[str]) -> tuple[Row, Row] | None:
     open_rows: list[Row] = []  # those that have not ended where the next row starts
     for row in sorted(rows, key=time_range):
         start, _ = time_range(row)
         open_rows = [one for one in open_rows if time_range(one)[1] > start + TOLERANCE_SECONDS]
         for other in open_rows:
             shares_channel = None in (row.channel, other.channel) or row.channel == other.channel
-            is_dealt = row.source in dealt_sources or other.source in dealt_sources
-            if other.split != row.split and shares_channel and is_dealt:
+            is_assigned = row.source in assigned_sources or other.source in assigned_sources
+            if other.split != row.split and shares_channel and is_assigned:
                 return other, row
         open_rows.append(row)
     return None
 
 
 def _refusal(
-    first: Row, second: Row, dealt_sources: Collection[str], by: str | None
+    first: Row, second: Row, assigned_sources: Collection[str], by: str | None
 ) -> SoundshardError:
-    if first.source not in dealt_sources or second.source not in dealt_sources:
+    if first.source not in assigned_sources or second.source not in assigned_sources:
         remedy = "Remove that recording from one of the two sources."
     else:
         # With `recording` in use already, it is a column that does not tell the files apart.

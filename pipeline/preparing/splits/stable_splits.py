@@ -81,13 +81,16 @@ class StableSplits:
         """If the row has audio of several splits, a held-out one wins."""
         pieces = self._pieces_of(row)
         same_audio = pieces.all if self._by_whole_file else pieces.overlapping(row)
-        splits = {audio.split for audio in same_audio if self._binds(audio, row)}
+        splits = {audio.split for audio in same_audio if self._decides_split(audio, row)}
         return min(
             splits, key=lambda name: (is_training(name), name != row.split, name), default=None
         )
 
-    def _binds(self, audio: AssignedAudio, row: Row) -> bool:
-        """Other shares may move a row. A new path may not, even if the shares change too."""
+    def _decides_split(self, audio: AssignedAudio, row: Row) -> bool:
+        """Whether `row` must take the split that `audio` was published in.
+
+        A change of shares may move a row. A new path may not, even if the shares change too.
+        """
         if audio.rule == self._rule:
             return True
         if audio.rule is None:  # an older dataset, which does not say what its rule was

@@ -22,6 +22,13 @@ def ids_by_split(out):
     return found
 
 
+def move_audio(corpus, subfolder):
+    (corpus.folder / subfolder).mkdir()
+    for row in corpus.rows:
+        old, row["path"] = row["path"], f"{subfolder}/{row['path'].rpartition('/')[2]}"
+        (corpus.folder / old).rename(corpus.folder / row["path"])
+
+
 def names_file(folder, *names):
     """A file for --exclude or --readmit."""
     path = folder / f"names-{len(list(folder.glob('names-*')))}.txt"

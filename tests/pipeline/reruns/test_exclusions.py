@@ -8,7 +8,7 @@ import pytest
 
 from soundshard.dataset.model import open_dataset
 from soundshard.pipeline import SoundshardError, build, history, rollback, tag, verify
-from tests.pipeline.reruns.helpers import ids_by_split, index, names_file
+from tests.pipeline.reruns.helpers import ids_by_split, index, move_audio, names_file
 from tests.support import Corpus, jsonl, snapshot, write_clip, write_manifest
 
 OF_S1 = {"01.wav", "05.wav", "09.wav"}
@@ -196,18 +196,11 @@ def test_the_removals_of_a_dataset_without_exclusions_json_are_remembered_too(tm
     assert len(before["train"]) == 6
 
 
-def move_to(corpus, folder):
-    (corpus.folder / folder).mkdir()
-    for row in corpus.rows:
-        old, row["path"] = row["path"], f"{folder}/{row['path'].rpartition('/')[2]}"
-        (corpus.folder / old).rename(corpus.folder / row["path"])
-
-
 def test_a_row_that_left_the_sources_first_is_removed_from_every_version_and_for_good(corpus, out):
-    move_to(corpus, "a")
+    move_audio(corpus, "a")
     build(corpus.manifest, out)
     tag(out, "paper")
-    move_to(corpus, "b")
+    move_audio(corpus, "b")
     build(corpus.manifest, out)
     leaver = corpus.rows.pop(5)
 
@@ -215,13 +208,13 @@ def test_a_row_that_left_the_sources_first_is_removed_from_every_version_and_for
 
     assert summary.warnings == ["Deleted 2 earlier versions that held excluded data: 1 (paper), 2."]
     corpus.rows.append(leaver)
-    move_to(corpus, "c")
+    move_audio(corpus, "c")
     build(corpus.manifest, out)
     assert missing(corpus, out) == {"c/05.wav"}
 
 
 def test_a_name_in_another_folder_is_no_misspelling(corpus, out):
-    move_to(corpus, "bob")
+    move_audio(corpus, "bob")
 
     summary = build(corpus.manifest, out, exclude=names_file(corpus.folder, "ann/00.wav"))
 

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from soundshard.pipeline import SoundshardError, build, rollback
-from tests.pipeline.reruns.helpers import ids_by_split, index
+from tests.pipeline.reruns.helpers import ids_by_split, index, move_audio
 from tests.support import Corpus, write_clip, write_manifest
 
 SHARES = {"train": 0.7, "test": 0.3}
@@ -22,13 +22,6 @@ def ranges(folder, hop, recordings=8):
         write_clip(folder / f"{number}.wav", 16_000, seed=number)
         rows += [{"path": f"{number}.wav", "offset": n * hop, "duration": 0.2} for n in range(4)]
     return write_manifest(folder / "clips.csv", rows)
-
-
-def move_audio(corpus, subfolder):
-    (corpus.folder / subfolder).mkdir()
-    for row in corpus.rows:
-        old, row["path"] = row["path"], f"{subfolder}/{row['path'].rpartition('/')[2]}"
-        (corpus.folder / old).rename(corpus.folder / row["path"])
 
 
 def test_overlapping_ranges_stop_the_run_until_it_splits_by_recording(tmp_path, out):
