@@ -5,7 +5,7 @@ import functools
 import itertools
 import posixpath
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import xxhash
 
@@ -14,10 +14,12 @@ from soundshard.core.drops import rejected
 from soundshard.core.row import Row
 from soundshard.core.unicode import nfc
 from soundshard.storage import Entry
+from soundshard.storage.ahead import in_groups, map_ahead
 from soundshard.storage.archives.names import possible_containers
 
 _PAGE_ENTRIES = 1000  # what one request to an object store lists
 _LISTINGS_BEFORE_WALKING = 4
+_LISTINGS_AT_ONCE = 8
 _BAD_NAME = rejected("bad_name", "The file's path is not valid UTF-8. Rename the file or folder.")
 
 
@@ -38,6 +40,16 @@ class FileFinder:
         except PermissionError:
             return None
 
+    def list_ahead(self, paths: Iterable[str]) -> None:
+        """List together the folders and archives on a store where `find` will look for these."""
+        paths_by_bucket = defaultdict(list)
+        for path in paths if self._lists_buckets else ():
+            if not storage.is_local(path) and (bucket := _bucket_of(path)) != path:
+                paths_by_bucket[bucket].append(path)
+        for bucket, wanted in paths_by_bucket.items():
+            with contextlib.suppress(PermissionError):  # `find` will meet it again
+                self._buckets[bucket].list_folders_of(wanted)
+
     def find_padded(self, path: str) -> Entry | None:
         """A local file whose name differs from this one only by spaces around it."""
         folder, name = posixpath.split(path)
@@ -50,7 +62,7 @@ class FileFinder:
     def _exactly(self, path: str) -> Entry | None:
         if storage.is_local(path) or not self._lists_buckets:
             return storage.stat(path)
-        bucket = "/".join(path.split("/", 3)[:3])
+        bucket = _bucket_of(path)
         return None if bucket == path else self._buckets[bucket].find(path)
 
     def _respell(self, path: str) -> str:
@@ -66,6 +78,10 @@ class FileFinder:
                 name = nfc(names[index])
                 names[index] = self._odd_spellings("/".join(names[:index]) or "/").get(name, name)
         return "/".join(names)
+
+
+def _bucket_of(url: str) -> str:
+    return "/".join(url.split("/", 3)[:3])
 
 
 def _odd_spellings(folder: str) -> dict[str, str]:
@@ -93,15 +109,29 @@ class _Bucket:
     def find(self, path: str) -> Entry | None:
         if entry := self._recall(path):
             return entry
-        folder = path[: path.rindex("/") + 1]
-        is_in_archive = bool(possible_containers(path))  # a walk does not look inside one
-        was_walked = self._is_walked and folder.startswith(self._tree) and not is_in_archive
-        if folder not in self._listed and not was_walked:
-            self._remember(storage.children(folder[:-1]).files)
-            self._listed.add(folder)
-            if not is_in_archive:
-                self._continue_walk(folder)
+        self.list_folders_of([path])
         return self._recall(path)
+
+    def list_folders_of(self, paths: Iterable[str]) -> None:
+        """List the folders that these paths may be in, unless that is known already."""
+        one_path_each = {path[: path.rindex("/") + 1]: path for path in paths}
+        # This is lazy, because the walk may pass a folder while the earlier ones are listed.
+        unknown = (
+            folder
+            for folder, path in one_path_each.items()
+            if not self._recall(path) and not self._is_known(folder)
+        )
+        for folders in in_groups(unknown, _LISTINGS_AT_ONCE):
+            listings = map_ahead(storage.children, [folder[:-1] for folder in folders])
+            for folder, listing in zip(folders, listings, strict=True):
+                self._remember(listing.files)
+                self._listed.add(folder)
+                if not _is_in_archive(folder):
+                    self._continue_walk(folder)
+
+    def _is_known(self, folder: str) -> bool:
+        was_walked = self._is_walked and folder.startswith(self._tree)
+        return folder in self._listed or (was_walked and not _is_in_archive(folder))
 
     def _recall(self, path: str) -> Entry | None:
         if not (packed := self._objects.get(_key(path)) or self._objects.get(_key(nfc(path)))):
@@ -128,6 +158,11 @@ class _Bucket:
             self._objects[_key(path)] = packed
             if path != composed:
                 self._objects.setdefault(_key(composed), packed)
+
+
+def _is_in_archive(folder: str) -> bool:
+    """A walk does not look inside an archive."""
+    return bool(possible_containers(folder))
 
 
 def _key(path: str) -> int:

@@ -154,9 +154,16 @@ class ListedFiles(FileFinder):
         self._listing, self.top = top, top.path
 
     def find(self, path: str) -> Entry | None:
-        if (inside := path.removeprefix(f"{self.top}/")) == path or "/." in f"/{inside}":
+        if not self._is_listed(path):
             return super().find(path)
-        return file.take() if (file := self._listing.file(inside)) else None
+        file = self._listing.file(path.removeprefix(f"{self.top}/"))
+        return file.take() if file else None
+
+    def list_ahead(self, paths: Iterable[str]) -> None:
+        super().list_ahead(path for path in paths if not self._is_listed(path))
+
+    def _is_listed(self, path: str) -> bool:
+        return path.startswith(f"{self.top}/") and "/." not in path.removeprefix(self.top)
 
 
 def build_tree(location: str, entries: Iterable[Entry]) -> Folder:

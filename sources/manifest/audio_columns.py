@@ -34,6 +34,10 @@ class AudioColumns:
             for role in audio_columns(columns)
         }
 
+    def list_ahead(self, rows: Sequence[dict[str, Any]]) -> None:
+        for role, paths in self._resolvers.items():
+            paths.list_ahead(filter(None, (_usable_path(cells.get(role)) for cells in rows)))
+
     def attach(self, row: Row, cells: dict[str, Any]) -> None:
         """Every record must have the same audio keys, so an empty cell rejects its row."""
         for role, paths in self._resolvers.items():

@@ -86,6 +86,12 @@ class PathResolver:
         are_bare_names = paths and not any("/" in path for path in paths)
         if are_bare_names and not self.root and self._may_search_by_name:
             self._search_by_name(paths)
+        self.list_ahead(sample)
+
+    def list_ahead(self, paths: Iterable[str]) -> None:
+        """Prepare to find these clean paths. On a store, that saves waiting for each folder."""
+        if not self._by_name:
+            self._finder.list_ahead(map(self.absolute, paths))
 
     def for_other_column(self, sample: Sequence[str]) -> "PathResolver":
         """A resolver that is settled on another column's paths. It tries this one's root first."""
@@ -190,7 +196,8 @@ class PathResolver:
         for root in self.roots:
             if most == len(paths):
                 break
-            tried = (_join(root, path) for path in paths)
+            tried = [_join(root, path) for path in paths]
+            self._finder.list_ahead(tried)
             found = sum(bool(self._finder.find(it) or self._with_extension(it)) for it in tried)
             if found > most:
                 self.root, most = root, found

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
+from soundshard import storage
 from soundshard.core.drops import DropError, filter_out, reject, rejected
 from soundshard.core.errors import SoundshardError, quoted
 from soundshard.core.row import Row
@@ -36,6 +37,7 @@ from soundshard.storage.ahead import in_groups
 
 _CHANNEL = re.compile(r"(\d{1,4})(?:[.,]0+)?", re.ASCII)
 _BATCH_ROWS = 128
+_SAMPLES_AHEAD = 10  # enough rows to reach into several large tars
 _MOST_LATE_CELLS = 50  # different ones, after which a column is taken to have no role
 
 
@@ -63,7 +65,7 @@ class RowMaker:
 
         records = table.sample()
         first_rows = Sample(table.header, records)
-        self._has_many_short_rows = len(records) == SAMPLE_ROWS
+        self._sample_size = len(records)
         self._first_cells = first_rows.cells
         self._guesses = guesses = Guesses(table, first_rows)
         roles = guesses.roles
@@ -79,8 +81,10 @@ class RowMaker:
         time_cells = (cell_text(cells.get(role)) for cells in sample for role in TIMES)
         self._times = TimeReader(time_cells, table.delimiter)
         self._labels = LabelReader(table, roles.taken, [cells.get("label") for cells in sample])
-        paths.settle([cells["path"] for cells in sample])
-        self._refuse_embedded_audio([cells["path"] for cells in sample])
+        first_paths = [cells["path"] for cells in sample]
+        paths.settle(first_paths)
+        self._is_on_a_store = not all(map(storage.is_local, map(paths.absolute, first_paths)))
+        self._refuse_embedded_audio(first_paths)
         has_audio = audio_columns(roles.settings)
         self._further_audio = AudioColumns(roles.settings, paths, sample) if has_audio else None
         text_files = [cell_text(cells.get("text_file")) for cells in sample]
@@ -108,12 +112,24 @@ class RowMaker:
 
     def _rows(self) -> Iterator[Row]:
         records = self._table.records
+        if self._is_on_a_store:
+            records = self._with_folders_listed(records)
         if self._text_files.are_on_a_store:
             return map(self.row, self._with_texts_fetched(records))
-        if self._cuts or self._further_audio or not self._has_many_short_rows:
+        has_many_short_rows = self._sample_size == SAMPLE_ROWS
+        if self._cuts or self._further_audio or not has_many_short_rows:
             return map(self.row, records)
         batches = in_groups(records, _BATCH_ROWS)
         return itertools.chain.from_iterable(map(self._rows_of_batch, batches))
+
+    def _with_folders_listed(self, records: Iterator[RawRow]) -> Iterator[RawRow]:
+        yield from itertools.islice(records, self._sample_size)  # theirs are listed already
+        for batch in in_groups(records, _SAMPLES_AHEAD * self._sample_size):
+            rows = list(filter(None, map(self._sampled, batch)))
+            self._paths.list_ahead(cells["path"] for cells in rows)
+            if self._further_audio:
+                self._further_audio.list_ahead(rows)
+            yield from batch
 
     def _with_texts_fetched(self, records: Iterable[RawRow]) -> Iterator[RawRow]:
         for batch in in_groups(records, _BATCH_ROWS):

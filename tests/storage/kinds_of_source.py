@@ -86,6 +86,13 @@ def nemo_tars(folder, count, each):
     return folder
 
 
+def manifest_of_tar_members(folder, count, each):
+    for shard, numbers in enumerate(in_groups(range(count), each)):
+        pack(folder / f"part{shard}.tar", {f"{n}.wav": _sound(n) for n in numbers})
+    rows = ({"path": f"part{n // each}.tar/{n}.wav", "text": text_of(n)} for n in range(count))
+    return _write(folder / "clips.jsonl", _json_lines(rows))
+
+
 def lhotse_shar(folder, count, each):
     for shard, numbers in enumerate(in_groups(range(count), each)):
         pack(folder / f"recording.{shard:06}.tar", {f"{n}.wav": _sound(n) for n in numbers})
@@ -121,6 +128,7 @@ KINDS = (
     subtitles,
     webdataset,
     nemo_tars,
+    manifest_of_tar_members,
     lhotse_shar,
     parquet,
 )

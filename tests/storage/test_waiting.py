@@ -9,6 +9,7 @@ from soundshard.pipeline import build, read
 from soundshard.pipeline.preparing.reuse import batches
 from soundshard.sources import open_source
 from soundshard.sources.corpus import SourceOptions
+from soundshard.sources.manifest import table
 from soundshard.storage import remote, s3
 from tests.storage import kinds_of_source
 from tests.storage.emulators import create_s3_bucket
@@ -43,6 +44,31 @@ def test_reading_a_source_does_not_wait_for_each_of_its_files(kind, s3_bucket, t
             texts = [row.text for row in open_source(source, SourceOptions()).rows if not row.drop]
         assert sorted(texts) == sorted(map(text_of, range(count)))
         assert len(alone_in_flight(s3_bucket.proxy.log)) < FILES / 2
+
+
+@pytest.mark.parametrize("root", ["", "{bucket}/"])
+def test_the_tars_that_later_rows_of_a_manifest_name_are_opened_together(
+    root, s3_bucket, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(table, "SAMPLE_ROWS", 2)
+    for kind in "noisy", "clean":
+        kinds_of_source.manifest_of_tar_members(tmp_path / kind, FILES, 1)
+        s3_bucket.upload(tmp_path / kind, kind)
+    root = root.format(bucket=s3_bucket.url)
+    members = [f"part{n}.tar/{n}.wav" for n in range(FILES)]
+    lines = ["path,target", *(f"{root}noisy/{name},{root}clean/{name}" for name in members)]
+    storage.write(s3_bucket / "pairs.csv", "\n".join(lines).encode())
+    s3_bucket.proxy.reset()
+    s3_bucket.proxy.delay = 0.03
+
+    with storage.for_build({}):
+        options = SourceOptions(columns={"audio.clean": "target"})
+        rows = list(open_source(s3_bucket / "pairs.csv", options).rows)
+
+    assert [list(row.paths) for row in rows if not row.drop] == [
+        [s3_bucket / f"noisy/{name}", s3_bucket / f"clean/{name}"] for name in members
+    ]
+    assert len(alone_in_flight(s3_bucket.proxy.log)) < FILES / 2
 
 
 def test_a_worker_fetches_the_short_recordings_of_its_cues_together(
