@@ -41,13 +41,18 @@ class FileFinder:
             return None
 
     def list_ahead(self, paths: Iterable[str]) -> None:
-        """List together the folders and archives on a store where `find` will look for these."""
+        """List these paths' folders on a store, several at a time. Then `find` need not wait.
+
+        An archive counts as a folder.
+        """
+        if not self._lists_buckets:
+            return
         paths_by_bucket = defaultdict(list)
-        for path in paths if self._lists_buckets else ():
+        for path in paths:
             if not storage.is_local(path) and (bucket := _bucket_of(path)) != path:
                 paths_by_bucket[bucket].append(path)
         for bucket, wanted in paths_by_bucket.items():
-            with contextlib.suppress(PermissionError):  # `find` will meet it again
+            with contextlib.suppress(PermissionError):  # `find` handles it for each path
                 self._buckets[bucket].list_folders_of(wanted)
 
     def find_padded(self, path: str) -> Entry | None:
@@ -113,16 +118,17 @@ class _Bucket:
         return self._recall(path)
 
     def list_folders_of(self, paths: Iterable[str]) -> None:
-        """List the folders that these paths may be in, unless that is known already."""
+        """List the folders of these paths, except those whose files are known already."""
         one_path_each = {path[: path.rindex("/") + 1]: path for path in paths}
-        # This is lazy, because the walk may pass a folder while the earlier ones are listed.
+        # A generator, so that a folder is skipped if the walk has reached it in the meantime.
         unknown = (
             folder
             for folder, path in one_path_each.items()
             if not self._recall(path) and not self._is_known(folder)
         )
         for folders in in_groups(unknown, _LISTINGS_AT_ONCE):
-            listings = map_ahead(storage.children, [folder[:-1] for folder in folders])
+            without_slashes = [folder[:-1] for folder in folders]
+            listings = map_ahead(storage.children, without_slashes, _LISTINGS_AT_ONCE)
             for folder, listing in zip(folders, listings, strict=True):
                 self._remember(listing.files)
                 self._listed.add(folder)
@@ -130,6 +136,7 @@ class _Bucket:
                     self._continue_walk(folder)
 
     def _is_known(self, folder: str) -> bool:
+        # A walk does not look inside an archive.
         was_walked = self._is_walked and folder.startswith(self._tree)
         return folder in self._listed or (was_walked and not _is_in_archive(folder))
 
@@ -161,7 +168,6 @@ class _Bucket:
 
 
 def _is_in_archive(folder: str) -> bool:
-    """A walk does not look inside an archive."""
     return bool(possible_containers(folder))
 
 

@@ -154,15 +154,15 @@ class ListedFiles(FileFinder):
         self._listing, self.top = top, top.path
 
     def find(self, path: str) -> Entry | None:
-        if not self._is_listed(path):
+        if not self._listing_covers(path):
             return super().find(path)
         file = self._listing.file(path.removeprefix(f"{self.top}/"))
         return file.take() if file else None
 
     def list_ahead(self, paths: Iterable[str]) -> None:
-        super().list_ahead(path for path in paths if not self._is_listed(path))
+        super().list_ahead(path for path in paths if not self._listing_covers(path))
 
-    def _is_listed(self, path: str) -> bool:
+    def _listing_covers(self, path: str) -> bool:
         return path.startswith(f"{self.top}/") and "/." not in path.removeprefix(self.top)
 
 

@@ -89,7 +89,7 @@ class PathResolver:
         self.list_ahead(sample)
 
     def list_ahead(self, paths: Iterable[str]) -> None:
-        """Prepare to find these clean paths. On a store, that saves waiting for each folder."""
+        """Call `FileFinder.list_ahead` for clean paths, which may be relative."""
         if not self._by_name:
             self._finder.list_ahead(map(self.absolute, paths))
 

@@ -37,7 +37,7 @@ from soundshard.storage.ahead import in_groups
 
 _CHANNEL = re.compile(r"(\d{1,4})(?:[.,]0+)?", re.ASCII)
 _BATCH_ROWS = 128
-_SAMPLES_AHEAD = 10  # enough rows to reach into several large tars
+_LOOK_AHEAD_FACTOR = 10  # times the first rows, which is enough to name several large tars
 _MOST_LATE_CELLS = 50  # different ones, after which a column is taken to have no role
 
 
@@ -65,7 +65,7 @@ class RowMaker:
 
         records = table.sample()
         first_rows = Sample(table.header, records)
-        self._sample_size = len(records)
+        self._first_row_count = len(records)
         self._first_cells = first_rows.cells
         self._guesses = guesses = Guesses(table, first_rows)
         roles = guesses.roles
@@ -116,15 +116,16 @@ class RowMaker:
             records = self._with_folders_listed(records)
         if self._text_files.are_on_a_store:
             return map(self.row, self._with_texts_fetched(records))
-        has_many_short_rows = self._sample_size == SAMPLE_ROWS
+        has_many_short_rows = self._first_row_count == SAMPLE_ROWS
         if self._cuts or self._further_audio or not has_many_short_rows:
             return map(self.row, records)
         batches = in_groups(records, _BATCH_ROWS)
         return itertools.chain.from_iterable(map(self._rows_of_batch, batches))
 
     def _with_folders_listed(self, records: Iterator[RawRow]) -> Iterator[RawRow]:
-        yield from itertools.islice(records, self._sample_size)  # theirs are listed already
-        for batch in in_groups(records, _SAMPLES_AHEAD * self._sample_size):
+        # `PathResolver.settle` has listed the folders of the first rows.
+        yield from itertools.islice(records, self._first_row_count)
+        for batch in in_groups(records, _LOOK_AHEAD_FACTOR * self._first_row_count):
             rows = list(filter(None, map(self._sampled, batch)))
             self._paths.list_ahead(cells["path"] for cells in rows)
             if self._further_audio:

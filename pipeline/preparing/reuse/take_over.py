@@ -62,6 +62,7 @@ def list_records(
     records = size = 0
 
     def with_needed_lines(passed: Passed) -> tuple[Passed, Table | None]:
+        """The part with its lines, or with None if they are probably not needed."""
         file = passed.part.file
         is_left_alone = file is None or (file.path in kept and passed.block == passed.part.block)
         return passed, None if is_left_alone else passed.block.table()

@@ -24,4 +24,4 @@ def test_a_manifest_on_a_store_finds_its_files_with_few_requests(bucket, tmp_pat
     *found, gone = open_manifest(f"{url}/m", SourceOptions()).rows
     assert [(row.id, row.size, row.drop) for row in found] == [(path, 5, None) for path in PATHS]
     assert gone.drop.reason == "missing"
-    assert len(bucket.proxy.log) < len(PATHS) / 2
+    assert len(bucket.proxy.log) <= 22  # for 61 files, each in a folder of its own
